@@ -1,0 +1,62 @@
+"""Causal attention over a paged cache.
+
+A layer's cache is [blocks, kv_heads, 2, BLOCK_SIZE, head_dim], keys before values. The order inside those last two
+dimensions belongs to the backend. Entries that no token has written are finite, and otherwise arbitrary.
+"""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from clearance_kernels.metadata import BLOCK_SIZE, AttentionMetadata, require
+from clearance_kernels.op import op, splitting_op
+from clearance_kernels.ops.rope import rotate
+
+
+@op
+def rope_kv_write(
+    q: Tensor, k: Tensor, v: Tensor, angles: Tensor | None, cache: Tensor, metadata: AttentionMetadata
+) -> Tensor:
+    """Rotate `q` and `k` ([tokens, heads, head_dim]) unless `angles` is None, cache `k` and `v`, and return `q`."""
+    require(metadata, AttentionMetadata)
+    if angles is None:
+        q = q.clone(memory_format=torch.contiguous_format)
+    else:
+        q, k = rotate.reference(q, angles), rotate.reference(k, angles)
+    blocks, offsets = metadata.slots // BLOCK_SIZE, metadata.slots % BLOCK_SIZE
+    cache[:, :, 0][blocks, :, offsets] = k.to(cache.dtype)
+    cache[:, :, 1][blocks, :, offsets] = v.to(cache.dtype)
+    return q
+
+
+def visible(query_positions: Tensor, key_positions: Tensor, window: int, chunk: int) -> Tensor:
+    """[queries, keys]: a token sees itself and its past, within its last `window` tokens and its own `chunk`."""
+    queries, keys = query_positions[:, None], key_positions[None, :]
+    mask = keys <= queries
+    if window:
+        mask &= keys > queries - window
+    if chunk:
+        mask &= keys // chunk == queries // chunk
+    return mask
+
+
+@splitting_op
+def paged_attention(
+    q: Tensor, cache: Tensor, metadata: AttentionMetadata, scale: float, window: int = 0, chunk: int = 0
+) -> Tensor:
+    """[tokens, heads, head_dim] to the same shape, with zeros in padded rows. 0 turns `window` or `chunk` off."""
+    require(metadata, AttentionMetadata)
+    out = torch.zeros(q.shape, dtype=q.dtype, device=q.device)
+    starts = metadata.query_starts.tolist()
+    for request, length in enumerate(metadata.seq_lens.tolist()):
+        rows = slice(starts[request], starts[request + 1])
+        if rows.start == rows.stop:
+            continue
+        blocks = cache[metadata.block_tables[request, : -(-length // BLOCK_SIZE)]]
+        keys, values = blocks.permute(2, 1, 0, 3, 4).flatten(2, 3)[:, :, :length].to(q.dtype)
+        mask = visible(metadata.positions[rows], torch.arange(length, device=q.device), window, chunk)
+        attended = functional.scaled_dot_product_attention(
+            q[rows].transpose(0, 1)[None], keys[None], values[None], mask, scale=scale, enable_gqa=True
+        )
+        out[rows] = attended[0].transpose(0, 1)
+    return out

@@ -1,0 +1,39 @@
+"""What the scheduler hands to the workers: plain data, so that it can be sent to every rank."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class PlacedImage:
+    """An encoder item (an image, or one tile of it) whose features replace `length` tokens from `start` on."""
+
+    key: str  # a hash of the content
+    start: int
+    length: int
+
+
+@dataclass(frozen=True)
+class PromptImages:
+    placed: tuple[PlacedImage, ...]
+    pixels: dict[str, object]  # the encoder's input for each key
+    rope_positions: NDArray[np.int32] | None = None  # [prompt tokens, 3], for multimodal RoPE
+
+
+@dataclass(slots=True)
+class Span:
+    """The tokens of one sequence that a step computes."""
+
+    tokens: list[int]
+    start: int  # the position of the first
+    blocks: list[int]
+    num_logits: int = 0  # how many of the last tokens need logits: 0 within a prompt, else 1 + drafts
+    state_slots: list[int] = field(default_factory=list)  # read the first; the last tokens write one each
+    rope_positions: NDArray[np.int32] | None = None  # [tokens, 3], where they differ from the positions
+    images: tuple[PlacedImage, ...] = ()  # those that overlap these tokens
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.tokens)

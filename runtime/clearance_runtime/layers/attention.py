@@ -1,0 +1,90 @@
+"""Grouped-query attention over the paged cache."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from clearance_kernels.metadata import BLOCK_SIZE
+from clearance_kernels.ops.attention import paged_attention, rope_kv_write
+from clearance_kernels.ops.linear import linear
+from clearance_runtime.layers.linear import RowParallelLinear
+from clearance_runtime.layers.norm import RMSNorm
+from clearance_runtime.loading.builder import Builder, Part
+from clearance_runtime.loading.config import Config
+from clearance_runtime.models.base import Batch
+
+
+@dataclass(frozen=True)
+class Heads:
+    """Of the whole model, before it is split among ranks."""
+
+    hidden: int
+    queries: int
+    kv: int
+    width: int
+
+    @classmethod
+    def of(cls, config: Config) -> "Heads":
+        hidden, queries = config["hidden_size"], config["num_attention_heads"]
+        return cls(
+            hidden, queries, config.get("num_key_value_heads", queries), config.get("head_dim", hidden // queries)
+        )
+
+
+class PagedAttention:
+    """One layer's cache, and attention over it, for this rank's heads."""
+
+    def __init__(self, builder: Builder, heads: Heads, window: int = 0, chunk: int = 0) -> None:
+        self.query_heads = builder.shard.count(heads.queries, "attention heads")
+        self.kv_heads = builder.shard.count(heads.kv, "KV heads")
+        self.width, self.window, self.chunk = heads.width, window, chunk
+        self.scale = heads.width**-0.5
+        self.cache = builder.caches.add_paged(self.kv_heads, 2, BLOCK_SIZE, heads.width, dtype=builder.dtype)
+        builder.caches.boundaries.update(size for size in (window, chunk) if size)
+
+    def split(self, qkv: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """A fused projection's output as views of [tokens, heads, width]."""
+        heads = qkv.view(qkv.shape[0], -1, self.width)
+        q, k, v = heads.split_with_sizes((self.query_heads, self.kv_heads, self.kv_heads), dim=1)
+        return q, k, v
+
+    def __call__(self, q: Tensor, k: Tensor, v: Tensor, angles: Tensor | None, batch: Batch) -> Tensor:
+        q = rope_kv_write(q, k, v, angles, self.cache.data, batch.attention)
+        return paged_attention(q, self.cache.data, batch.attention, self.scale, self.window, self.chunk).flatten(1)
+
+
+class Attention:
+    def __init__(
+        self,
+        builder: Builder,
+        heads: Heads,
+        *,
+        qkv_bias: bool = False,
+        out_bias: bool = False,
+        out_name: str = "o_proj",
+        qk_norm_eps: float | None = None,
+        window: int = 0,
+        in_features: int | None = None,
+    ) -> None:
+        self.attend = PagedAttention(builder, heads, window)
+        own_queries, own_kv = (
+            builder.shard.heads(heads.queries, heads.width),
+            builder.shard.heads(heads.kv, heads.width),
+        )
+        query_rows, kv_rows = heads.queries * heads.width, heads.kv * heads.width
+        parts = (
+            Part("q_proj", query_rows, own_queries),
+            Part("k_proj", kv_rows, own_kv),
+            Part("v_proj", kv_rows, own_kv),
+        )
+        self.qkv = builder.matrix(*parts, in_features=in_features or heads.hidden, bias=qkv_bias)
+        self.out = RowParallelLinear(builder, Part(out_name, heads.hidden), query_rows, own_queries, out_bias)
+        self.qk_norms = None
+        if qk_norm_eps is not None:
+            self.qk_norms = [RMSNorm.load(builder, name, heads.width, qk_norm_eps) for name in ("q_norm", "k_norm")]
+
+    def __call__(self, x: Tensor, angles: Tensor | None, batch: Batch) -> Tensor:
+        q, k, v = self.attend.split(linear(x, self.qkv))
+        if self.qk_norms:
+            q, k = self.qk_norms[0](q), self.qk_norms[1](k)
+        return self.out(self.attend(q, k, v, angles, batch))

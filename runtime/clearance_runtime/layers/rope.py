@@ -1,0 +1,83 @@
+"""RoPE frequencies from a config, with the scalings that extend a model's context."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from clearance_kernels.ops.rope import rope_angles
+from clearance_runtime.errors import StartupError
+from clearance_runtime.loading.config import Config
+from clearance_runtime.models.base import Batch
+
+
+def rope_parameters(config: Config) -> Config:
+    """One view of both spellings: `rope_parameters`, and the older `rope_scaling` beside `rope_theta`."""
+    outer = {key: config.get(key) for key in ("rope_theta", "partial_rotary_factor")}
+    outer["original_max_position_embeddings"] = config.get("max_position_embeddings")
+    inner: dict[str, Any] = config.get("rope_parameters", {}) | config.get("rope_scaling", {})
+    kind = config.get("rope_scaling", {}).get("type") or inner.get("rope_type") or inner.get("type") or "default"
+    return Config(outer | {key: value for key, value in inner.items() if value is not None} | {"rope_type": kind})
+
+
+def _llama3(frequencies: Tensor, rope: Config) -> Tensor:
+    """Slow down the waves longer than the original context, keep the short ones, and blend between."""
+    low, high = rope["low_freq_factor"], rope["high_freq_factor"]
+    turns = rope["original_max_position_embeddings"] * frequencies / (2 * math.pi)
+    kept: Tensor = ((turns - low) / (high - low)).clamp(0, 1) if high != low else (turns >= low).float()
+    slowed: Tensor = frequencies / rope["factor"]
+    return (1 - kept) * slowed + kept * frequencies
+
+
+def _yarn(frequencies: Tensor, rope: Config, theta: float) -> Tensor:
+    pairs = len(frequencies)
+
+    def pair_that_turns(times: float) -> float:
+        return pairs * math.log(rope["original_max_position_embeddings"] / (times * 2 * math.pi)) / math.log(theta)
+
+    low, high = pair_that_turns(rope.get("beta_fast", 32)), pair_that_turns(rope.get("beta_slow", 1))
+    if rope.get("truncate", True):
+        low, high = math.floor(low), math.ceil(high)
+    low, high = max(low, 0), min(high, 2 * pairs - 1)
+    ramp = ((torch.arange(pairs) - low) / ((high - low) or 0.001)).clamp(0, 1)
+    slowed: Tensor = frequencies / rope["factor"]
+    return slowed * ramp + frequencies * (1 - ramp)
+
+
+def yarn_magnitude(factor: float, strength: float = 1.0) -> float:
+    return 1.0 if factor <= 1 else 0.1 * strength * math.log(factor) + 1.0
+
+
+def _yarn_scale(rope: Config) -> float:
+    if (given := rope.get("attention_factor")) is not None:
+        return float(given)
+    if rope.get("mscale") and rope.get("mscale_all_dim"):
+        return yarn_magnitude(rope["factor"], rope["mscale"]) / yarn_magnitude(rope["factor"], rope["mscale_all_dim"])
+    return yarn_magnitude(rope["factor"])
+
+
+class Rope:
+    def __init__(self, config: Config, head_width: int, device: torch.device, default_theta: float = 10000.0) -> None:
+        rope = rope_parameters(config)
+        theta = rope.get("rope_theta", default_theta)
+        rotary = int(head_width * rope.get("partial_rotary_factor", 1.0))
+        frequencies = 1.0 / theta ** (torch.arange(0, rotary, 2, dtype=torch.float32) / rotary)
+        self.scale = 1.0
+        self.axes: Tensor | None = None  # a vision model says which position axis each frequency follows
+        match rope["rope_type"]:
+            case "default":
+                pass
+            case "linear":
+                frequencies = frequencies / rope["factor"]
+            case "llama3":
+                frequencies = _llama3(frequencies, rope)
+            case "yarn":
+                frequencies, self.scale = _yarn(frequencies, rope, theta), _yarn_scale(rope)
+            case other:
+                raise StartupError("InvalidModel", f"RoPE scaling {other!r} is not implemented")
+        self.frequencies: Tensor = frequencies.to(device)
+
+    def __call__(self, batch: Batch) -> Tensor:
+        positions = batch.positions if self.axes is None else batch.rope_positions
+        return rope_angles(positions, self.frequencies, self.scale, self.axes)

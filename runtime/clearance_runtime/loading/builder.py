@@ -1,0 +1,88 @@
+"""What a model's constructor asks for: its rank's share of each weight, and its caches."""
+
+from dataclasses import dataclass, field, replace
+
+import torch
+from torch import Tensor
+
+from clearance_kernels.ops.linear import Matrix, pack
+from clearance_runtime.errors import StartupError
+from clearance_runtime.loading.caches import Caches
+from clearance_runtime.loading.checkpoint import Checkpoint
+from clearance_runtime.loading.config import Config
+
+WHOLE = slice(None)
+
+
+@dataclass(frozen=True)
+class Shard:
+    rank: int = 0
+    size: int = 1
+
+    def count(self, total: int, what: str) -> int:
+        """How many of `total` each rank gets. Fewer than there are ranks, as KV heads may be, are repeated."""
+        if max(total, self.size) % min(total, self.size):
+            raise StartupError("PlanDenied", f"{total} {what} cannot be split among {self.size} ranks")
+        return max(total // self.size, 1)
+
+    def heads(self, total: int, width: int) -> slice:
+        """This rank's rows of `total` heads, each `width` rows."""
+        first = self.rank * total // self.size
+        return slice(first * width, (first + self.count(total, "heads")) * width)
+
+    def split(self, total: int) -> slice:
+        """This rank's rows, where any split will do."""
+        return slice(self.rank * total // self.size, (self.rank + 1) * total // self.size)
+
+
+@dataclass(frozen=True)
+class Part:
+    """The checkpoint's linear layer `name`, of `out_features` rows, of which this rank keeps `rows`."""
+
+    name: str
+    out_features: int
+    rows: slice | Tensor = field(default_factory=lambda: WHOLE)  # a tensor of indices also reorders them
+
+
+@dataclass(frozen=True)
+class Builder:
+    checkpoint: Checkpoint
+    config: Config  # the whole of config.json
+    weight_dtype: torch.dtype
+    dtype: torch.dtype  # of activations
+    device: torch.device
+    caches: Caches
+    shard: Shard = Shard()
+    prefix: str = ""
+
+    def at(self, name: str) -> "Builder":
+        return replace(self, prefix=f"{self.prefix}{name}.")
+
+    def at_first(self, *names: str, holding: str) -> "Builder":
+        """The first of several prefixes that holds a tensor, as checkpoints of one architecture differ in them."""
+        found = [self.at(name) if name else self for name in names]
+        return next((builder for builder in found if builder.has(holding)), found[0])
+
+    def has(self, name: str) -> bool:
+        return self.prefix + name in self.checkpoint.names
+
+    def read(self, name: str, *shape: int) -> Tensor:
+        return self.checkpoint.read(self.prefix + name, shape)
+
+    def keep(self, tensor: Tensor, dtype: torch.dtype | None = None) -> Tensor:
+        """A copy on the device that no longer needs the file, by default in the activations' dtype."""
+        return tensor.to(self.device, dtype or self.dtype, copy=True, memory_format=torch.contiguous_format)
+
+    def vector(self, name: str, size: int) -> Tensor:
+        return self.keep(self.read(name, size))
+
+    def pack(self, weight: Tensor, bias: Tensor | None = None) -> Matrix:
+        return pack(self.keep(weight, self.weight_dtype), None if bias is None else self.keep(bias))
+
+    def matrix(self, *parts: Part, in_features: int, columns: slice = WHOLE, bias: bool = False) -> Matrix:
+        """Linear layers that take the same input, fused into one."""
+        weights = [self.read(f"{p.name}.weight", p.out_features, in_features)[p.rows][:, columns] for p in parts]
+        if any(weight.element_size() == 1 or not weight.is_floating_point() for weight in weights):
+            raise StartupError("InvalidModel", f"{self.prefix}{parts[0].name} is quantised in an unknown way")
+        biases = torch.cat([self.read(f"{p.name}.bias", p.out_features)[p.rows] for p in parts]) if bias else None
+        return self.pack(weights[0] if len(weights) == 1 else torch.cat(weights), biases)

@@ -1,0 +1,125 @@
+"""Reading tensors one at a time, so that loading never holds a second copy of the weights."""
+
+import json
+import logging
+import pickle
+import time
+import zlib
+from collections.abc import Collection
+from pathlib import Path
+from typing import Protocol
+
+import torch
+from safetensors import SafetensorError, safe_open
+from torch import Tensor
+
+from clearance_runtime.errors import StartupError
+
+logger = logging.getLogger(__name__)
+
+PROGRESS_SECONDS = 2.0
+
+
+class Checkpoint(Protocol):
+    @property
+    def names(self) -> Collection[str]: ...
+
+    def read(self, name: str, shape: tuple[int, ...]) -> Tensor:
+        """The tensor, perhaps still mapped from its file: slice it, then copy what you keep."""
+
+
+def weight_files(folder: Path) -> list[Path]:
+    """The safetensors files if there are any, else the .bin files. An index says which of them belong together."""
+    for single in ("model.safetensors", "pytorch_model.bin"):
+        index = folder / f"{single}.index.json"
+        if index.exists():
+            try:
+                shards = set(json.loads(index.read_text())["weight_map"].values())
+                return [folder / Path(shard).name for shard in sorted(shards)]
+            except (ValueError, KeyError, TypeError, AttributeError) as error:
+                raise StartupError("InvalidModel", f"{index} is not a weight index: {error!r}") from error
+        if (folder / single).exists():
+            return [folder / single]
+        if single == "model.safetensors" and (found := sorted(folder.glob("*.safetensors"))):
+            return found
+    raise StartupError("InvalidModel", f"{folder} has no .safetensors files and no pytorch_model.bin")
+
+
+class FileCheckpoint:
+    """Maps a file anew for each tensor: a mapping that stayed open would keep every page that it had touched."""
+
+    def __init__(self, folder: Path) -> None:
+        self._unpickled: dict[Path, dict[str, Tensor]] = {}
+        self._files = {name: path for path in weight_files(folder) for name in self._list(path)}
+        self._read: set[str] = set()
+        self._reported = time.monotonic()
+
+    @property
+    def names(self) -> Collection[str]:
+        return self._files.keys()
+
+    def read(self, name: str, shape: tuple[int, ...]) -> Tensor:
+        if name not in self._files:
+            raise StartupError("InvalidModel", f"the checkpoint has no tensor {name}")
+        path = self._files[name]
+        tensor: Tensor
+        if path.suffix == ".safetensors":
+            with safe_open(path, "pt") as file:
+                tensor = file.get_tensor(name)
+        else:
+            tensor = self._take_pickled(path, name)
+        if tuple(tensor.shape) != shape:
+            found = list(tensor.shape)
+            raise StartupError("InvalidModel", f"{name} has shape {found}, but config.json implies {list(shape)}")
+        self._report(name)
+        return tensor
+
+    def _take_pickled(self, path: Path, name: str) -> Tensor:
+        """A pickle opens only whole, so keep one file open and give up each tensor as it is read."""
+        if name not in self._unpickled.get(path, ()):
+            self._unpickled.clear()
+            self._unpickled[path] = _unpickle(path)
+        return self._unpickled[path].pop(name)
+
+    def _report(self, name: str) -> None:
+        self._read.add(name)
+        if time.monotonic() - self._reported >= PROGRESS_SECONDS:
+            self._reported = time.monotonic()
+            logger.info("loading weights: %d of %d tensors", len(self._read), len(self._files))
+
+    @staticmethod
+    def _list(path: Path) -> list[str]:
+        try:
+            if path.suffix != ".safetensors":
+                return list(_unpickle(path))
+            with safe_open(path, "pt") as file:
+                return list(file.keys())
+        except pickle.UnpicklingError as error:
+            raise StartupError(
+                "InvalidModel", f"{path} is damaged or holds more than weights, so it is not loaded"
+            ) from error
+        except (OSError, RuntimeError, EOFError, SafetensorError) as error:
+            raise StartupError("InvalidModel", f"{path} cannot be read: {error}") from error
+
+
+def _unpickle(path: Path) -> dict[str, Tensor]:
+    with path.open("rb") as file:
+        zipped = file.read(2) == b"PK"  # torch's older format cannot be mapped
+    tensors: dict[str, Tensor] = torch.load(path, map_location="cpu", weights_only=True, mmap=zipped)
+    return tensors
+
+
+class RandomCheckpoint:
+    """`--load-format dummy`: weights of the right shapes for benchmarks, the same on every rank."""
+
+    names: Collection[str] = ()
+
+    def __init__(self, dtype: torch.dtype, device: torch.device) -> None:
+        self._dtype, self._device = dtype, device
+
+    def read(self, name: str, shape: tuple[int, ...]) -> Tensor:
+        tensor = torch.empty(shape, dtype=self._dtype, device=self._device)
+        if len(shape) == 1 and not name.endswith("bias"):
+            return tensor.fill_(1.0)
+        generator = torch.Generator(self._device).manual_seed(zlib.crc32(name.encode()))
+        return tensor.uniform_(-0.03, 0.03, generator=generator)

@@ -1,0 +1,1 @@
+"""Each architecture, written once against the operations of `clearance_kernels`."""

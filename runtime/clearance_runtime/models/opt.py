@@ -1,0 +1,80 @@
+"""OPT: learned positions, LayerNorm before or after each block, and a plain MLP."""
+
+from torch import Tensor
+
+from clearance_kernels.ops.activation import activate
+from clearance_kernels.ops.linear import embedding, linear
+from clearance_kernels.ops.rows import add
+from clearance_runtime.layers.attention import Attention, Heads
+from clearance_runtime.layers.linear import RowParallelLinear
+from clearance_runtime.layers.norm import LayerNorm
+from clearance_runtime.layers.vocabulary import Vocabulary
+from clearance_runtime.loading.builder import Builder, Part
+from clearance_runtime.loading.config import Config
+from clearance_runtime.models.base import Batch
+
+EPS = 1e-5
+POSITION_OFFSET = 2  # the table begins with two rows that no position uses
+
+
+class OptLayer:
+    def __init__(self, builder: Builder, config: Config) -> None:
+        hidden, inner, bias = config["hidden_size"], config["ffn_dim"], config.get("enable_bias", True)
+        own = builder.shard.split(inner)
+        self.norm_first = config.get("do_layer_norm_before", True)
+        self.activation = config.get("activation_function", "relu")
+        self.attention = Attention(
+            builder.at("self_attn"), Heads.of(config), qkv_bias=bias, out_bias=bias, out_name="out_proj"
+        )
+        self.attention_norm = LayerNorm(builder, "self_attn_layer_norm", hidden, EPS)
+        self.up = builder.matrix(Part("fc1", inner, own), in_features=hidden, bias=bias)
+        self.down = RowParallelLinear(builder, Part("fc2", hidden), inner, own, bias)
+        self.mlp_norm = LayerNorm(builder, "final_layer_norm", hidden, EPS)
+
+    def mlp(self, x: Tensor) -> Tensor:
+        return self.down(activate(linear(x, self.up), self.activation))
+
+    def __call__(self, x: Tensor, batch: Batch) -> Tensor:
+        if self.norm_first:
+            x = add(x, self.attention(self.attention_norm(x), None, batch))
+            return add(x, self.mlp(self.mlp_norm(x)))
+        x = self.attention_norm(add(x, self.attention(x, None, batch)))
+        return self.mlp_norm(add(x, self.mlp(x)))
+
+
+class Opt:
+    feature_width = 0
+
+    def __init__(self, builder: Builder) -> None:
+        config = builder.config
+        config.require("activation_function", "relu", "gelu")
+        config.require("layer_norm_elementwise_affine", True)
+        body = builder.at_first("model.decoder", "decoder", holding="embed_tokens.weight")
+        hidden, words = config["hidden_size"], config["vocab_size"]
+        word_width = config.get("word_embed_proj_dim", hidden)
+        self.embedding = Vocabulary(body, "embed_tokens", words, word_width)
+        tied = config.get("tie_word_embeddings", True)
+        self.head = self.embedding if tied else Vocabulary(builder, "lm_head", words, word_width)
+        positions = Part("embed_positions", config["max_position_embeddings"] + POSITION_OFFSET)
+        self.positions = body.matrix(positions, in_features=hidden)
+        self.project_in = self.project_out = self.norm = None
+        if word_width != hidden:
+            self.project_in = body.matrix(Part("project_in", hidden), in_features=word_width)
+            self.project_out = body.matrix(Part("project_out", word_width), in_features=hidden)
+        self.layers = [OptLayer(body.at(f"layers.{index}"), config) for index in range(config["num_hidden_layers"])]
+        if config.get("do_layer_norm_before", True) and not config.get("_remove_final_layer_norm"):
+            self.norm = LayerNorm(body, "final_layer_norm", hidden, EPS)
+
+    def forward(self, batch: Batch) -> tuple[Tensor, ...]:
+        x = self.embedding.embed(batch.token_ids)
+        if self.project_in is not None:
+            x = linear(x, self.project_in)
+        x = add(x, embedding(batch.positions, self.positions, x.dtype, -POSITION_OFFSET))
+        for layer in self.layers:
+            x = layer(x, batch)
+        if self.norm is not None:
+            x = self.norm(x)
+        return (x if self.project_out is None else linear(x, self.project_out),)
+
+    def logits(self, hidden: Tensor) -> Tensor:
+        return self.head.logits(hidden)
