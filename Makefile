@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+.PHONY: help setup demo demo-stop test lint e2e bench gpu-check cuda-image generate
+
+help: ## list these targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-12s %s\n", $$1, $$2}' Makefile
+
+$(INSTALLED): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+setup: $(INSTALLED) ## make .venv and compile the C kernels
+	@$(BIN)/python -m clearance_kernels.cpu.build
+
+demo: setup ## deny, admit and serve on a local cluster; KEEP=1 leaves it up
+	@$(BIN)/python -m tools.demo $(if $(KEEP),--keep)
+
+demo-stop: ## stop the cluster that KEEP=1 left
+	@$(BIN)/python -m tools.demo --stop
+
+lint: setup ## ruff, mypy and import-linter
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test: lint ## lint, then pytest with a real API server
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup
+
+e2e: setup ## the images and the chart on a real kubelet; needs root
+	$(BIN)/python -m tools.e2e
+
+generate: setup ## the CRD and the reference pages
+	$(BIN)/python -m tools.generate
+
+cuda-image: setup ## build the CUDA engine image and check it; needs root
+	$(BIN)/python -m tools.images cuda
