@@ -1,0 +1,73 @@
+"""A container's command and environment as a local process gets them: only its address and paths differ."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from tools.cluster.kubectl import Manifest
+
+# Reads the data of a "secrets" or "configmaps" object by name. None if there is none.
+Reader = Callable[[str, str], Mapping[str, str] | None]
+
+
+class ConfigError(Exception):
+    """The container cannot start as things stand. The message follows the kubelet's."""
+
+
+@dataclass(frozen=True)
+class Substitutions:
+    address: str
+    paths: Mapping[str, str]
+
+    def apply(self, value: str) -> str:
+        if value == "0.0.0.0":
+            return self.address
+        for path in sorted(self.paths, key=len, reverse=True):
+            if f"{value}/".startswith(f"{path}/"):
+                return self.paths[path] + value.removeprefix(path)
+        return value
+
+
+def expand(text: str, env: Mapping[str, str]) -> str:
+    """Kubernetes' expansion: $(NAME) is a variable if it is set, and $$ is a dollar sign."""
+    return re.sub(r"\$\$|\$\(([^)]*)\)", lambda match: "$" if match[1] is None else env.get(match[1], match[0]), text)
+
+
+def environment(container: Manifest, fields: Mapping[str, str], read: Reader) -> dict[str, str]:
+    env: dict[str, str] = {}
+    for source in container.get("envFrom", []):
+        kind, key = ("secrets", "secretRef") if "secretRef" in source else ("configmaps", "configMapRef")
+        data = referenced(kind, source[key], read)
+        env |= {source.get("prefix", "") + name: value for name, value in data.items()}
+    for variable in container.get("env", []):
+        if "valueFrom" not in variable:
+            env[variable["name"]] = expand(variable.get("value", ""), env)
+        elif (value := _value_from(variable["valueFrom"], fields, read)) is not None:
+            env[variable["name"]] = value
+    return env
+
+
+def command(container: Manifest, env: Mapping[str, str]) -> list[str]:
+    words = container.get("command", ["clearance"]) + container.get("args", [])
+    return [expand(word, env) for word in words]
+
+
+def referenced(kind: str, reference: Manifest, read: Reader) -> Mapping[str, str]:
+    name = reference.get("name") or reference["secretName"]
+    data = read(kind, name)
+    if data is None and not reference.get("optional"):
+        raise ConfigError(f'{kind.removesuffix("s")} "{name}" not found')
+    return data or {}
+
+
+def _value_from(source: Manifest, fields: Mapping[str, str], read: Reader) -> str | None:
+    match source:
+        case {"fieldRef": {"fieldPath": path}} if path in fields:
+            return fields[path]
+        case {"secretKeyRef": reference} | {"configMapKeyRef": reference}:
+            kind = "secrets" if "secretKeyRef" in source else "configmaps"
+            value = referenced(kind, reference, read).get(reference["key"])
+            if value is None and not reference.get("optional"):
+                raise ConfigError(f"couldn't find key {reference['key']} in {reference['name']}")
+            return value
+    raise ConfigError(f"the local node cannot fill in {source}")

@@ -1,0 +1,189 @@
+"""One engine pod as local processes, with the probes, restarts and status that a kubelet would give it."""
+
+import base64
+import datetime
+import os
+import random
+import sys
+import threading
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+import httpx
+
+from tools.cluster import container as containers
+from tools.cluster.container import ConfigError, Substitutions
+from tools.cluster.kubectl import Kubectl, Manifest
+from tools.cluster.processes import Process
+
+# What a node, and not a pod, knows about its machine: how to reach the hub, and how many threads to use.
+INHERITED = ("SSL_CERT_", "REQUESTS_CA_", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "HF_HUB_", "HF_ENDPOINT", "OMP_")
+SHARED_WITH_MACHINE = ("/tmp", "/dev/shm")
+
+
+def _now() -> str:
+    return datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+class ProcessPod(threading.Thread):
+    def __init__(self, cluster: Kubectl, pod: Manifest, paths: Mapping[str, str]) -> None:
+        super().__init__(daemon=True)
+        self._cluster, self._spec, self._metadata, self._paths = cluster, pod["spec"], pod["metadata"], paths
+        self._namespace_path = f"/api/v1/namespaces/{self._metadata['namespace']}"
+        self._folder = cluster.folder / "pods" / self._metadata["name"]
+        self._folder.mkdir(parents=True, exist_ok=True)
+        # Each pod has a loopback address of its own, so all can listen on the port that was rendered.
+        self._address = ".".join(["127", *(str(random.SystemRandom().randint(1, 254)) for _ in range(3))])
+        self._http = httpx.Client(trust_env=False, verify=False)
+        self._ending = threading.Event()
+        self._grace = 0.0
+        self._started = _now()
+        self._init = [self._first_status(container) for container in self._spec.get("initContainers", [])]
+        self._main = self._first_status(self._spec["containers"][0])
+
+    def end(self, grace: float) -> None:
+        self._grace = grace
+        self._ending.set()
+
+    def run(self) -> None:
+        for container, status in zip(self._spec.get("initContainers", []), self._init, strict=True):
+            self._keep_running(container, status, once=True)
+        self._keep_running(self._spec["containers"][0], self._main, once=False)
+        self._http.close()
+
+    def _keep_running(self, container: Manifest, status: Manifest, once: bool) -> None:
+        while not self._ending.is_set():
+            try:
+                result = self._run_once(container, status)
+            except ConfigError as error:
+                self._report(status, state={"waiting": {"reason": "CreateContainerConfigError", "message": str(error)}})
+                self._ending.wait(2)
+                continue
+            if self._ending.is_set() or (once and result["exitCode"] == 0):
+                self._report(status, state={"terminated": result}, ready=once, started=False)
+                return
+            waiting = {"waiting": {"reason": "CrashLoopBackOff"}}
+            self._report(status, state=waiting, lastState={"terminated": result}, ready=False, started=False)
+            self._ending.wait(min(2 ** status["restartCount"], 60))
+            status["restartCount"] += 1
+
+    def _run_once(self, container: Manifest, status: Manifest) -> Manifest:
+        last_words = self._folder / f"{container['name']}.termination"
+        last_words.write_text("")
+        paths = {container["terminationMessagePath"]: str(last_words), **self._mounts(container), **self._paths}
+        substitute = Substitutions(self._address, paths).apply
+        fields = {f"metadata.{key}": self._metadata[key] for key in ("name", "namespace", "uid")}
+        rendered = containers.environment(container, {**fields, "status.podIP": self._address}, self._read)
+        env = {name: value for name, value in os.environ.items() if name.upper().startswith(INHERITED)}
+        env["PATH"] = f"{Path(sys.executable).parent}:{os.defpath}"
+        env["CLEARANCE_TERMINATION_LOG"] = str(last_words)
+        env |= {name: substitute(value) for name, value in rendered.items()}
+        command = [substitute(word) for word in containers.command(container, rendered)]
+
+        started = _now()
+        process = Process(command, self._folder / f"{container['name']}.log", env, self._folder)
+        try:
+            self._report(status, state={"running": {"startedAt": started}})
+            self._probe_until_done(container, status, process)
+        finally:
+            process.stop(self._grace)
+        code = process.exit_code() or 0
+        message = last_words.read_text()
+        if code and not message and container["terminationMessagePolicy"] == "FallbackToLogsOnError":
+            message = process.tail()
+        return {
+            "exitCode": code if code >= 0 else 128 - code,
+            "reason": "Error" if code else "Completed",
+            "message": message,
+            "startedAt": started,
+            "finishedAt": _now(),
+        }
+
+    def _probe_until_done(self, container: Manifest, status: Manifest, process: Process) -> None:
+        """Returns when the process ends, the pod is deleted, or a probe says to restart."""
+        failing_since: dict[str, float] = {}
+        while process.exit_code() is None and not self._ending.wait(1 if status["ready"] else 0.25):
+            names = ("livenessProbe", "readinessProbe") if status["started"] else ("startupProbe",)
+            for name in names:
+                probe = container.get(name)
+                if not probe or self._passes(container, probe):
+                    failing_since.pop(name, None)
+                    self._report(status, started=True, ready=status["ready"] or name == "readinessProbe")
+                    continue
+                failing_for = time.monotonic() - failing_since.setdefault(name, time.monotonic())
+                if failing_for >= probe["periodSeconds"] * probe["failureThreshold"]:
+                    if name != "readinessProbe":
+                        return
+                    self._report(status, ready=False)
+
+    def _passes(self, container: Manifest, probe: Manifest) -> bool:
+        ports = {port.get("name"): port["containerPort"] for port in container.get("ports", [])}
+        target = probe["httpGet"]
+        url = f"http://{self._address}:{ports.get(target['port'], target['port'])}{target['path']}"
+        try:
+            return self._http.get(url, timeout=probe["timeoutSeconds"]).status_code < 400
+        except httpx.TransportError:
+            return False
+
+    def _mounts(self, container: Manifest) -> dict[str, str]:
+        volumes = {volume["name"]: volume for volume in self._spec.get("volumes", [])}
+        return {
+            mount["mountPath"]: str(self._volume(volumes[mount["name"]]) / mount.get("subPath", ""))
+            for mount in container.get("volumeMounts", [])
+            if mount["mountPath"] not in SHARED_WITH_MACHINE
+        }
+
+    def _volume(self, volume: Manifest) -> Path:
+        folder: Path = self._folder / volume["name"]
+        folder.mkdir(exist_ok=True)
+        match volume:
+            case {"hostPath": {"path": path}}:
+                return Path(path)
+            case {"persistentVolumeClaim": {"claimName": name}}:
+                claim = self._cluster.api.get(f"{self._namespace_path}/persistentvolumeclaims/{name}").json()
+                bound = self._cluster.api.get(f"/api/v1/persistentvolumes/{claim['spec']['volumeName']}").json()
+                return self._volume({"name": volume["name"], **bound["spec"]})
+            case {"secret": reference} | {"configMap": reference}:
+                kind = "secrets" if "secret" in volume else "configmaps"
+                for key, value in containers.referenced(kind, reference, self._read).items():
+                    (folder / key).write_text(value)
+                return folder
+            case {"emptyDir": _} | {"projected": _}:
+                return folder
+        raise ConfigError(f"the local node cannot mount the volume {volume['name']}")
+
+    def _read(self, kind: str, name: str) -> dict[str, str] | None:
+        response = self._cluster.api.get(f"{self._namespace_path}/{kind}/{name}")
+        if not response.is_success:
+            return None
+        data: dict[str, str] = response.json().get("data", {})
+        if kind == "secrets":
+            return {key: base64.b64decode(value).decode(errors="replace") for key, value in data.items()}
+        return data
+
+    @staticmethod
+    def _first_status(container: Manifest) -> Manifest:
+        identity = {"name": container["name"], "image": container["image"], "imageID": ""}
+        state = {"waiting": {"reason": "PodInitializing"}}
+        return {**identity, "state": state, "ready": False, "started": False, "restartCount": 0}
+
+    def _report(self, status: Manifest, **changes: object) -> None:
+        if status == status | changes:
+            return
+        status.update(changes)
+        initialized = all(init["ready"] for init in self._init)
+        truths = {"PodScheduled": True, "Initialized": initialized}
+        truths |= dict.fromkeys(("ContainersReady", "Ready"), self._main["ready"])
+        pod_status = {
+            "phase": "Running" if initialized else "Pending",
+            "startTime": self._started,
+            "podIP": self._address,
+            "podIPs": [{"ip": self._address}],
+            "conditions": [
+                {"type": name, "status": str(true), "lastTransitionTime": _now()} for name, true in truths.items()
+            ],
+            "initContainerStatuses": self._init,
+            "containerStatuses": [self._main],
+        }
+        self._cluster.patch(f"{self._namespace_path}/pods/{self._metadata['name']}/status", {"status": pod_status})
