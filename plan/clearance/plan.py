@@ -1,0 +1,135 @@
+"""The Plan: every derived setting, frozen. None marks a value that could not be worked out."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, is_dataclass
+from enum import Enum
+from typing import Any
+
+from clearance.graphs import GraphMode
+
+
+@dataclass(frozen=True)
+class Graphs:
+    mode: GraphMode | None = None
+    capture_sizes: tuple[int, ...] | None = None  # in tokens, ascending; empty under NONE
+
+
+@dataclass(frozen=True, kw_only=True)
+class Drafter:
+    method: str | None = None
+    num_tokens: int | None = None
+    model: str | None = None  # None for ngram, and for mtp, whose layer is in the target's checkpoint
+    prompt_lookup_min: int | None = None  # the ngram window
+    prompt_lookup_max: int | None = None
+    graphs: Graphs = Graphs()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Encoder:
+    cudagraph: bool = False
+    token_budgets: tuple[int, ...] | None = ()  # encoder output tokens, a graph each; empty without graphs
+    max_items_per_batch: int | None = None
+    tp_mode: str = "weights"  # or "data": whole images are shared out among the ranks
+    limit_per_prompt: Mapping[str, int] = field(default_factory=dict)  # by modality
+
+
+@dataclass(frozen=True, kw_only=True)
+class Memory:
+    """Bytes on one GPU, or in one rank on a CPU."""
+
+    device_bytes: int | None = None
+    budget_bytes: int | None = None  # the part that the engine may use
+    weights_bytes: int | None = None
+    overhead_bytes: int | None = None  # activations, graphs and the runtime
+    estimated_cache_bytes: int | None = None
+    measured_cache_bytes: int | None = None  # only our engine, once it has started, knows this
+    kv_bytes_per_token: int | None = None
+    kv_blocks: int | None = None  # for requests; our engine adds one spare block for padded rows
+    kv_tokens: int | None = None
+    state_bytes_per_slot: int | None = None  # recurrent layers only
+    state_slots: int | None = None  # for requests; our engine adds one spare slot for padded rows
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    engine: str
+    version: str | None = None
+    accelerator: str | None = None
+    dtype: str | None = None
+    kv_cache_dtype: str | None = None
+    max_model_len: int | None = None
+    max_num_seqs: int | None = None
+    max_num_batched_tokens: int | None = None
+    attention_backend: str | None = None
+    tensor_parallel_size: int | None = None
+    block_size: int | None = None
+    enable_prefix_caching: bool | None = None
+    gpu_memory_utilization: float | None = None
+    graphs: Graphs = Graphs()
+    drafter: Drafter | None = None
+    encoder: Encoder | None = None
+    memory: Memory = Memory()
+
+    def to_json(self) -> dict[str, Any]:
+        """The form of `clearance check -o json`, `status.plan` and `GET /plan`."""
+        return {_camel(item.name): _plain(getattr(self, item.name)) for item in fields(self)}
+
+
+@dataclass(frozen=True)
+class EngineGraphs(Graphs):
+    mode: GraphMode = GraphMode.NONE
+    capture_sizes: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class EngineDrafter(Drafter):
+    method: str
+    num_tokens: int
+    graphs: EngineGraphs = EngineGraphs()
+
+
+@dataclass(frozen=True, kw_only=True)
+class EngineEncoder(Encoder):
+    token_budgets: tuple[int, ...] = ()
+    max_items_per_batch: int = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class EnginePlan(Plan):
+    """A Plan with nothing unknown, which our engine obeys. Only `memory` waits for a measurement."""
+
+    engine: str = "clearance"
+    accelerator: str
+    dtype: str
+    kv_cache_dtype: str
+    max_model_len: int
+    max_num_seqs: int
+    max_num_batched_tokens: int
+    attention_backend: str
+    tensor_parallel_size: int = 1
+    block_size: int = 16
+    enable_prefix_caching: bool = True
+    gpu_memory_utilization: float = 0.9
+    graphs: EngineGraphs = EngineGraphs()
+    drafter: EngineDrafter | None = None
+    encoder: EngineEncoder | None = None
+
+    @property
+    def query_len(self) -> int:
+        """Tokens that a request takes in a decode step."""
+        return self.drafter.num_tokens + 1 if self.drafter else 1
+
+
+def _camel(name: str) -> str:
+    first, *rest = name.split("_")
+    return first + "".join(word.title() for word in rest)
+
+
+def _plain(value: Any) -> Any:
+    if is_dataclass(value):
+        return {_camel(item.name): _plain(getattr(value, item.name)) for item in fields(value)}
+    if isinstance(value, Enum):
+        return value.value
+    if isinstance(value, Mapping):
+        return dict(value)
+    return list(value) if isinstance(value, tuple) else value
