@@ -1,0 +1,152 @@
+"""Turns the text of a flag, and the JSON inside one, into typed values."""
+
+import json
+import math
+import re
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import Any
+
+from clearance.findings import Category
+from clearance.values import human_int, one_of
+from clearance.vllm.flags import Flag
+
+MAX_JSON_DEPTH = 32
+MAX_NUMBER = 2**62
+_JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"?|\b\d+(?:\.\d+)?[kKmMgGtT]\b', re.DOTALL)
+_TRUTH = {
+    **dict.fromkeys(("1", "on", "t", "true", "y", "yes"), True),
+    **dict.fromkeys(("0", "off", "f", "false", "n", "no"), False),
+}
+_TOPICS = (
+    ("spec", Category.SPECULATIVE),
+    ("encoder", Category.ENCODER),
+    ("compilation", Category.GRAPH),
+    ("parallel", Category.PARALLELISM),
+    ("memory", Category.MEMORY),
+    ("max_num", Category.BATCHING),
+)
+
+
+class BadValue(ValueError):
+    def __init__(self, problem: str, fix: str, category: Category = Category.ARGUMENTS) -> None:
+        super().__init__(problem)
+        self.fix = fix
+        self.category = category
+
+
+def nearest(name: str, known: Iterable[str]) -> str | None:
+    by_lower = {candidate.lower(): candidate for candidate in known}
+    close = get_close_matches(name[:100].lower(), by_lower, n=1, cutoff=0.7)
+    return by_lower[close[0]] if close else None
+
+
+def suggest(value: str, choices: Iterable[str]) -> str:
+    """A fix for a name that is not among the choices."""
+    names = sorted(choices)
+    return f"use {nearest(value, names) or one_of(names)}"
+
+
+def shown(value: object) -> str:
+    text = value if isinstance(value, str) else json.dumps(value)
+    return repr(text if len(text) <= 80 else text[:77] + "...")
+
+
+def from_text(flag: Flag, text: str, *, sizes_in_json: bool = True) -> Any:
+    """One value of a flag."""
+    if flag.nullable and text in ("", "None"):
+        return None
+    if flag.kind == "json" or (flag.kind == "json-or-text" and text.strip()[:1] + text.strip()[-1:] == "{}"):
+        return read_json(text, sizes=sizes_in_json)
+    if flag.kind == "length" and text.strip().lower() == "auto":
+        return -1
+    if flag.kind in ("size", "length"):
+        size = human_int(text)
+        if size is None and not re.fullmatch(r"\s*\+?\d+(_\d+)*\s*", text):
+            raise BadValue(f"{shown(text)} is not a size", "write a whole number, or one such as 16K (16,384) or 1.5k")
+        return _checked(flag, _integer(text) if size is None else size)
+    return from_json(flag, text)
+
+
+def read_json(text: str, *, sizes: bool = False) -> Any:
+    if sizes:
+        text = _JSON_TOKEN.sub(lambda match: str(human_int(match[0]) or match[0]), text)
+    try:
+        value = json.loads(text)
+    except RecursionError:
+        value = None
+        too_deep = True
+    except ValueError as error:
+        fix = "write JSON with double quotes, no trailing comma, and no backslashes or quotes left over from a shell"
+        raise BadValue(f"{shown(text)} is not JSON ({error})", fix) from None
+    else:
+        too_deep = _is_deeper(value, MAX_JSON_DEPTH)
+    if too_deep:
+        raise BadValue(f"its JSON is nested over {MAX_JSON_DEPTH} deep", "flatten it")
+    return value
+
+
+def from_json(flag: Flag, value: Any) -> Any:
+    """A value inside JSON. Like pydantic, this takes "3" and 3.0 for 3, and "true" for true."""
+    if value is None:
+        return None
+    if flag.kind in ("ints", "texts"):
+        if not isinstance(value, list):
+            raise BadValue(f"{shown(value)} is not a list", "write a JSON list, in square brackets")
+        return [_integer(item) if flag.kind == "ints" else _text(item) for item in value]
+    if flag.kind == "switch":
+        if str(value).lower() not in _TRUTH:
+            raise BadValue(f"{shown(value)} is neither true nor false", "write true or false")
+        return _TRUTH[str(value).lower()]
+    convert = {"int": _integer, "float": _real, "text": _text}.get(flag.kind)
+    return _checked(flag, convert(value)) if convert else value
+
+
+def _is_deeper(value: Any, limit: int) -> bool:
+    children = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return limit < 0 or any(_is_deeper(child, limit - 1) for child in children)
+
+
+def _integer(value: Any) -> int:
+    try:
+        number = int(value)
+    except (ValueError, TypeError, OverflowError):
+        number = None
+    if number is None or (isinstance(value, float) and number != value):
+        in_full = human_int(value) if isinstance(value, str) else None
+        raise BadValue(f"{shown(value)} is not a whole number", f"write {in_full or 'it in digits alone'}")
+    if abs(number) > MAX_NUMBER:
+        raise BadValue(f"{shown(value)} is too large", "write a smaller number")
+    return number
+
+
+def _real(value: Any) -> float:
+    try:
+        number = float(value)
+    except (ValueError, TypeError, OverflowError):
+        number = math.nan
+    if not abs(number) <= MAX_NUMBER:
+        raise BadValue(f"{shown(value)} is not a number", "write one such as 0.9")
+    return number
+
+
+def _text(value: Any) -> str:
+    if not isinstance(value, str):
+        raise BadValue(f"{shown(value)} is not text", "put it in double quotes")
+    return value
+
+
+def _checked(flag: Flag, value: Any) -> Any:
+    if flag.choices and str(value) not in flag.choices:
+        raise BadValue(f"{shown(value)} is not one of its choices", suggest(str(value), flag.choices))
+    limits = (
+        (flag.ge is not None and value < flag.ge, f"at least {flag.ge}"),
+        (flag.gt is not None and value <= flag.gt, f"above {flag.gt}"),
+        (flag.le is not None and value > flag.le, f"at most {flag.le}"),
+        (flag.lt is not None and value >= flag.lt, f"below {flag.lt}"),
+    )
+    for broken, limit in limits:
+        if broken:
+            category = next((topic for word, topic in _TOPICS if word in flag.key), Category.ARGUMENTS)
+            raise BadValue(f"{value} is not {limit}", f"use a value that is {limit}", category)
+    return value
