@@ -1,0 +1,65 @@
+"""Every kernel compiles for an A100 and an H100, at real shapes."""
+
+import json
+import os
+import subprocess
+import sys
+from collections import Counter
+
+import pytest
+
+pytestmark = pytest.mark.xdist_group("triton-compile")
+
+# An A100 has 163 KiB, but sm_86 and sm_89 get the same code and have only 99.
+SHARED_BYTES = {80: 99 * 1024, 90: 227 * 1024}
+
+
+def run_without_interpreter(root, *arguments):
+    environment = {**os.environ, "TRITON_INTERPRET": "0"}
+    return subprocess.check_output([sys.executable, "-m", *arguments], env=environment, cwd=root, text=True)
+
+
+@pytest.fixture(scope="module")
+def report(pytestconfig):
+    return json.loads(run_without_interpreter(pytestconfig.rootpath, "tests.kernels.gpu.compile_all", "--json"))
+
+
+def failing(report, fails):
+    return [(kernel["case"], kernel["name"], kernel["capability"]) for kernel in report["compiled"] if fails(kernel)]
+
+
+def of_qwen3(report, capability):
+    return [each for each in report["compiled"] if (each["case"], each["capability"]) == ("qwen3_8b", capability)]
+
+
+@pytest.mark.parametrize("capability", SHARED_BYTES)
+def test_every_kernel_has_a_case(report, capability):
+    compiled = {kernel["name"] for kernel in report["compiled"] if kernel["capability"] == capability}
+    assert compiled == set(report["defined"])
+
+
+def test_no_kernel_spills(report):
+    assert not failing(report, lambda kernel: kernel["spilled_bytes"])
+
+
+def test_shared_memory_fits(report):
+    assert not failing(report, lambda kernel: kernel["shared_bytes"] > SHARED_BYTES[kernel["capability"]])
+
+
+def test_a_new_batch_shape_compiles_nothing_new(report):
+    variants = Counter(kernel["name"] for kernel in of_qwen3(report, 90))
+    assert variants.pop("rms_norm_kernel") == 2  # with a residual, and for heads
+    assert set(variants.values()) == {1}
+
+
+@pytest.mark.parametrize(("capability", "instruction"), [(80, "mma.sync"), (90, "wgmma")])
+def test_attention_uses_tensor_cores_and_asynchronous_loads(report, capability, instruction):
+    ptx = {kernel["name"]: kernel["ptx"] for kernel in of_qwen3(report, capability)}
+    assert instruction in ptx["prefill_kernel"]
+    assert "mma" in ptx["decode_kernel"]
+    assert "cp.async.cg" in ptx["prefill_kernel"]  # the form that moves 16 bytes at once
+    assert "cp.async.cg" in ptx["decode_kernel"]
+
+
+def test_the_installation_check_passes(pytestconfig):
+    assert "for sm_90" in run_without_interpreter(pytestconfig.rootpath, "clearance_kernels.gpu.compile")
