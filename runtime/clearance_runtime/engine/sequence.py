@@ -31,7 +31,7 @@ class Sequence:
     arrived: float = field(default_factory=time.monotonic)
     first_scheduled: float | None = None
 
-    # The scheduler's, and reset by preemption.
+    # The scheduler's.
     num_computed: int = 0
     blocks: list[int] = field(default_factory=list)
     block_hashes: list[bytes] = field(default_factory=list)

@@ -17,3 +17,9 @@ class Stats:
     accepted_per_position: Counter[int] = field(default_factory=Counter)
     drafter_steps: Counter[str] = field(default_factory=Counter)
     encoder: Counter[str] = field(default_factory=Counter)  # "replays", "eager", "padding_tokens", "cache_hits"
+
+    def count_draft(self, length: int, accepted: int) -> None:
+        self.drafts += 1
+        self.draft_tokens += length
+        self.accepted_tokens += accepted
+        self.accepted_per_position.update(range(accepted))

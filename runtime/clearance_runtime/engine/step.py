@@ -21,6 +21,16 @@ class PromptImages:
     pixels: dict[str, object]  # the encoder's input for each key
     rope_positions: NDArray[np.int32] | None = None  # [prompt tokens, 3], for multimodal RoPE
 
+    def overlapping(self, start: int, end: int) -> tuple[PlacedImage, ...]:
+        return tuple(image for image in self.placed if image.start < end and start < image.start + image.length)
+
+    def positions(self, start: int, end: int) -> NDArray[np.int32] | None:
+        """Multimodal positions of these tokens. Output goes on from the end of the prompt, which is text."""
+        if (prompt := self.rope_positions) is None:
+            return None
+        output = np.arange(max(start, len(prompt)), end, dtype=np.int32) + (prompt[-1].max() + 1 - len(prompt))
+        return np.concatenate((prompt[start:end], output[:, None].repeat(3, axis=1)))
+
 
 @dataclass(slots=True)
 class Span:
@@ -33,7 +43,17 @@ class Span:
     state_slots: list[int] = field(default_factory=list)  # read the first; the last tokens write one each
     rope_positions: NDArray[np.int32] | None = None  # [tokens, 3], where they differ from the positions
     images: tuple[PlacedImage, ...] = ()  # those that overlap these tokens
+    first: bool = False  # the sequence was not running before this step
 
     @property
     def end(self) -> int:
         return self.start + len(self.tokens)
+
+
+@dataclass(slots=True)
+class Outcome:
+    """What became of a span, for the drafter."""
+
+    kept: int  # of its tokens; the rest were rejected drafts
+    next_token: int  # follows those
+    wants_draft: bool

@@ -1,0 +1,93 @@
+"""All that differs between a CPU and a GPU: copies, graphs and how much memory the caches may have."""
+
+import os
+import platform
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import torch
+from clearance_kernels.cpu import library
+from numpy.typing import NDArray
+from torch import Tensor
+
+from clearance import hardware
+from clearance.plan import EnginePlan
+from clearance.values import GIB, MIB
+from clearance_kernels.graph import Capturer
+from clearance_runtime.engine import limits
+
+CPU_HEADROOM = 256 * MIB  # the tokenizer, the server and its requests
+UNLIMITED_CACHE = 4 * GIB  # on a host with no memory limit, unless one request needs more
+
+
+def detect_hardware() -> hardware.Hardware:
+    if torch.cuda.is_available():
+        gpu = torch.cuda.get_device_properties(0)
+        return hardware.gpu(gpu.name, (gpu.major, gpu.minor), gpu.total_memory, torch.cuda.device_count())
+    return replace(
+        hardware.cpu(platform.machine()),
+        memory_bytes=limits.memory_limit() or limits.host_memory(),
+        no_c_kernels=library.missing(),
+        triton_interpret=os.environ.get("TRITON_INTERPRET") == "1",
+    )
+
+
+class Device:
+    """A CPU. `where` and `dtype` are those of activations."""
+
+    def __init__(self, plan: EnginePlan) -> None:
+        self.where, self.dtype = torch.device("cpu"), torch.float32
+        # The C kernels repeat to the bit. Torch's may split a sum differently when a buffer's alignment differs.
+        self.tolerance = 1e-4
+        threads = limits.num_threads(plan.tensor_parallel_size)
+        torch.set_num_threads(threads)
+        library.set_threads(threads)
+
+    def write(self, target: Tensor, values: NDArray[np.int32]) -> None:
+        """Copy into `target`. The caller may change `values` as soon as this returns."""
+        target.copy_(torch.from_numpy(values))
+
+    def indices(self, values: list[int]) -> Tensor:
+        target = torch.empty(len(values), dtype=torch.int32, device=self.where)
+        self.write(target, np.array(values, np.int32))
+        return target
+
+    def capturer(self) -> Capturer:
+        """A new pool of graphs."""
+        from clearance_kernels.cpu.graph import TableCapturer
+
+        return TableCapturer()
+
+    def cache_bytes(self, plan: EnginePlan, request_bytes: int, largest_step: Callable[[], None]) -> int:
+        """What is left for the caches once the weights are loaded. One longest request takes `request_bytes`."""
+        limit = limits.memory_limit()
+        share = (limit or limits.host_memory()) * plan.gpu_memory_utilization / plan.tensor_parallel_size
+        # A profiling run would take a CPU many seconds, so the plan's estimate stands in for it.
+        left = max(int(share) - limits.memory_in_use() - CPU_HEADROOM, 0)
+        return left if limit else min(left, max(UNLIMITED_CACHE, request_bytes))
+
+
+class CudaDevice(Device):
+    def __init__(self, plan: EnginePlan, rank: int) -> None:
+        self.where, self.dtype = torch.device("cuda", rank), getattr(torch, plan.dtype)
+        self.tolerance = 4 * torch.finfo(self.dtype).eps
+        torch.cuda.set_device(self.where)
+
+    def write(self, target: Tensor, values: NDArray[np.int32]) -> None:
+        # A new pinned tensor each time: torch's allocator reuses it only once the copy has finished.
+        target.copy_(torch.from_numpy(values).pin_memory(), non_blocking=True)
+
+    def capturer(self) -> Capturer:
+        from clearance_kernels.gpu.graph import CudaCapturer
+
+        return CudaCapturer()
+
+    def cache_bytes(self, plan: EnginePlan, request_bytes: int, largest_step: Callable[[], None]) -> int:
+        largest_step()
+        free, total = torch.cuda.mem_get_info(self.where)
+        return max(int(total * plan.gpu_memory_utilization) - (total - free), 0)
+
+
+def open_device(plan: EnginePlan, rank: int) -> Device:
+    return Device(plan) if plan.accelerator.startswith("cpu-") else CudaDevice(plan, rank)

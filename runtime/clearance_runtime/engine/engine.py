@@ -1,0 +1,135 @@
+"""The step loop: schedule, run, sample, draft. One thread drives it."""
+
+import os
+from collections import abc
+from typing import Any
+
+import torch
+from clearance.engine.launch import Launch
+
+from clearance_runtime.engine.scheduler import Scheduler
+from clearance_runtime.engine.sequence import Sequence
+from clearance_runtime.engine.startup import named_failures, start
+from clearance_runtime.engine.stats import Stats
+from clearance_runtime.engine.step import Outcome, Span
+from clearance_runtime.errors import RequestError
+from clearance_runtime.sampling.sampler import Sampler
+from clearance_runtime.speculation.ngram import propose_ngram
+
+
+class Engine:
+    def __init__(self, launch: Launch) -> None:
+        with named_failures():
+            started = start(launch)
+        self.options, self.ranks, self.startup_seconds = launch.options, started.ranks, started.seconds
+        self.plan, self.findings = started.decision.plan, started.decision.findings
+        self.model_dir, self.config = started.target.folder, dict(started.target.config)
+        self.vocab_size, self.device = self.ranks.worker.vocab_size, self.ranks.worker.device.where
+        self.verified = True if self.plan.graphs.capture_sizes else None  # a mismatch has already raised
+        self.stats = Stats()
+        self.scheduler = Scheduler(self.plan, self.stats)
+        self.sampler = Sampler(self.device)
+
+    @classmethod
+    def from_args(cls, argv: abc.Sequence[str]) -> "Engine":
+        with named_failures():
+            return cls(Launch.from_argv(argv, env=os.environ))
+
+    @classmethod
+    def from_kwargs(cls, model: str, **keywords: Any) -> "Engine":
+        with named_failures():
+            return cls(Launch.from_keywords(model, **keywords))
+
+    @property
+    def num_running(self) -> int:
+        return len(self.scheduler.running)
+
+    @property
+    def num_waiting(self) -> int:
+        return len(self.scheduler.waiting)
+
+    @property
+    def kv_usage(self) -> float:
+        return 1 - self.scheduler.pool.num_free / self.scheduler.pool.num_blocks
+
+    def has_work(self) -> bool:
+        return bool(self.scheduler.running or self.scheduler.waiting)
+
+    def add(self, sequence: Sequence) -> None:
+        tokens, limit = sequence.tokens, self.plan.max_model_len
+        if not tokens:
+            raise RequestError("the prompt is empty", "prompt")
+        if len(tokens) >= limit:
+            raise RequestError(f"the prompt's {len(tokens)} tokens leave no room in a context of {limit}", "prompt")
+        if min(tokens) < 0 or max(tokens) >= self.vocab_size:
+            raise RequestError(f"token ids must lie between 0 and {self.vocab_size - 1}", "prompt")
+        self.scheduler.waiting.append(sequence)
+
+    def abort(self, sequence: Sequence) -> None:
+        sequence.finish_reason = sequence.finish_reason or "abort"
+        self.scheduler.remove(sequence)
+
+    def reset_prefix_cache(self) -> None:
+        self.scheduler.pool.forget_prefixes()
+
+    def close(self) -> None:
+        self.ranks.close()
+
+    @torch.inference_mode()
+    def step(self) -> list[Sequence]:
+        """Returns the sequences that gained tokens."""
+        step = self.scheduler.schedule()
+        if not step:
+            return []
+        logits, mode = self.ranks.call("execute", [span for _, span in step])
+        self.stats.steps[mode] += 1
+        self.stats.last_step_tokens = sum(len(span.tokens) for _, span in step)
+        sampling = [sequence for sequence, span in step if span.num_logits]
+        sampled = iter(self.sampler.sample(logits, sampling) if sampling else ())
+        kept = [self._append(seq, span, next(sampled)) if span.num_logits else len(span.tokens) for seq, span in step]
+        if self.plan.drafter:
+            self._draft(step, kept)
+        for (sequence, span), count in zip(step, kept, strict=True):
+            self.scheduler.advance(sequence, span, count)
+            if sequence.finish_reason:
+                self.scheduler.remove(sequence)
+        return sampling
+
+    def _append(self, sequence: Sequence, span: Span, sampled: list[int]) -> int:
+        """Add the sampled tokens, up to one that ends the sequence. Returns how many of the span's tokens stand."""
+        if sequence.draft:
+            self.stats.count_draft(len(sequence.draft), accepted=len(sampled) - 1)
+            sequence.draft = []
+        for token in sampled:
+            sequence.tokens.append(token)
+            sequence.finish_reason = sequence.decoding.accept(sequence) or (None if self._room(sequence) else "length")
+            if sequence.finish_reason:
+                break
+        return len(sequence.tokens) - 1 - span.start
+
+    def _room(self, sequence: Sequence) -> int:
+        """How many more tokens the sequence may have."""
+        by_request = sequence.max_tokens - sequence.num_output_tokens
+        return max(min(by_request, self.plan.max_model_len - len(sequence.tokens)), 0)
+
+    def _draft(self, step: list[tuple[Sequence, Span]], kept: list[int]) -> None:
+        drafter = self.plan.drafter
+        assert drafter is not None
+        # A step gives one token beyond its drafts, so with room for only one there is nothing to guess.
+        wanted = [bool(span.num_logits) and not seq.finish_reason and self._room(seq) > 1 for seq, span in step]
+        if drafter.method == "ngram":
+            window = drafter.prompt_lookup_min or 1, drafter.prompt_lookup_max or 1
+            drafts = [
+                propose_ngram(sequence.tokens, *window, drafter.num_tokens) if wants else []
+                for (sequence, _), wants in zip(step, wanted, strict=True)
+            ]
+        else:
+            last_start = self.plan.max_model_len - drafter.num_tokens  # later drafts would lie beyond the cache
+            outcomes = [
+                Outcome(count, seq.tokens[span.start + count], wants and len(seq.tokens) <= last_start)
+                for (seq, span), count, wants in zip(step, kept, wanted, strict=True)
+            ]
+            drafts, modes = self.ranks.call("propose", outcomes)
+            self.stats.drafter_steps.update(modes)
+        for (sequence, _), draft in zip(step, drafts, strict=True):
+            sequence.draft = draft[: max(self._room(sequence) - 1, 0)]

@@ -1,0 +1,151 @@
+"""One rank's share of the models and caches. Every rank gets the same calls, with plain data."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import wraps
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
+
+import torch
+from torch import Tensor
+
+from clearance.plan import EnginePlan
+from clearance.values import ceil_div
+from clearance_kernels.metadata import BLOCK_SIZE, SPARE_BLOCK
+from clearance_kernels.op import Backend, use_backend
+from clearance_kernels.ops.rows import gather_rows
+from clearance_runtime.engine.device import open_device
+from clearance_runtime.engine.runner import Runner
+from clearance_runtime.engine.step import Outcome, Span
+from clearance_runtime.graphs.compare import compare
+from clearance_runtime.graphs.dispatch import StepMode, graph_keys
+from clearance_runtime.loading.builder import Builder, Shard
+from clearance_runtime.loading.caches import Caches
+from clearance_runtime.loading.checkpoint import FileCheckpoint, RandomCheckpoint
+from clearance_runtime.loading.config import Config
+from clearance_runtime.models.registry import build_model
+from clearance_runtime.speculation.drafter import ModelDrafter, load_drafter
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+@dataclass(frozen=True)
+class ModelFiles:
+    folder: Path
+    config: Mapping[str, Any]  # config.json, with any overrides
+
+
+@dataclass(frozen=True)
+class WorkerConfig:
+    plan: EnginePlan  # before memory is measured
+    target: ModelFiles
+    draft: ModelFiles | None = None
+    random_weights: bool = False
+
+
+def on_backend(method: Callable[Concatenate["Worker", P], R]) -> Callable[Concatenate["Worker", P], R]:
+    @wraps(method)
+    def run(worker: "Worker", /, *args: P.args, **kwargs: P.kwargs) -> R:
+        with torch.inference_mode(), use_backend(cast(Backend, worker.plan.attention_backend)):
+            return method(worker, *args, **kwargs)
+
+    return run
+
+
+class Worker:
+    """Call `load`, `measure_memory`, `prepare`, `capture` and `verify` in that order; then it can serve."""
+
+    def __init__(self, config: WorkerConfig, rank: int = 0) -> None:
+        self.config, self.plan = config, config.plan
+        self.shard = Shard(rank, self.plan.tensor_parallel_size)
+        self.device = open_device(self.plan, rank)
+        self.caches = Caches()
+        self.vocab_size: int = Config(config.target.config).text["vocab_size"]
+        self.drafter: ModelDrafter | None = None
+        self._last_step: tuple[list[Span], tuple[Tensor, ...]] = ([], ())
+
+    @on_backend
+    def load(self) -> None:
+        builder = self._builder(self.config.target)
+        self.model = build_model(builder)
+        if (drafter := self.plan.drafter) and drafter.method != "ngram":
+            source = self._builder(self.config.draft) if self.config.draft else builder
+            self.drafter = load_drafter(drafter, source, self.model, self.device)
+
+    @on_backend
+    def measure_memory(self) -> int:
+        """The bytes that are left for caches on the fullest rank."""
+        blocks = ceil_div(self.plan.max_model_len, BLOCK_SIZE) + 1
+        request_bytes = blocks * self.caches.block_bytes + (self.plan.query_len + 1) * self.caches.slot_bytes
+        left = self.device.cache_bytes(self.plan, request_bytes, self._largest_step)
+        if self.shard.size == 1:
+            return left
+        least = torch.tensor([left], device=self.device.where)
+        torch.distributed.all_reduce(least, torch.distributed.ReduceOp.MIN)
+        return int(least)
+
+    @on_backend
+    def prepare(self, plan: EnginePlan) -> None:
+        """Take the final plan, and allocate what it says."""
+        self.plan = plan
+        self.caches.allocate((plan.memory.kv_blocks or 0) + 1, (plan.memory.state_slots or 0) + 1, self.device.where)
+        max_tokens = max((plan.max_num_batched_tokens, *plan.graphs.capture_sizes))
+        self.runner = Runner(self.model, plan, self.device, max_tokens)
+        if self.drafter:
+            self.drafter.prepare(plan)
+
+    @on_backend
+    def capture(self) -> None:
+        keys = graph_keys(self.plan.graphs, [self.plan.query_len], self.plan.max_num_seqs)
+        if keys:
+            self.runner.capture(keys, self.device.capturer())
+        if self.drafter:
+            self.drafter.capture()
+
+    @on_backend
+    def verify(self) -> None:
+        compare(self.runner, self.plan, self.caches, self.vocab_size, "model")
+        if self.drafter:
+            compare(self.drafter.runner, self.plan, self.caches, self.vocab_size, "drafter")
+
+    @on_backend
+    def execute(self, spans: list[Span]) -> tuple[Tensor | None, StepMode]:
+        """Run a step. Returns the logits that the spans ask for, in order, and how the step ran."""
+        outputs, mode = self.runner.run(spans)
+        self._last_step = spans, outputs
+        rows: list[int] = []
+        end = 0
+        for span in spans:
+            end += len(span.tokens)
+            rows += range(end - span.num_logits, end)
+        if not rows:
+            return None, mode
+        hidden = outputs[0][:end] if len(rows) == end else gather_rows(outputs[0], self.device.indices(rows))
+        return self.model.logits(hidden), mode
+
+    @on_backend
+    def propose(self, outcomes: list[Outcome]) -> tuple[list[list[int]], list[StepMode]]:
+        """Drafts for the last step's spans, and how the drafter's steps ran."""
+        assert self.drafter is not None
+        return self.drafter.propose(*self._last_step, outcomes)
+
+    def _builder(self, files: ModelFiles) -> Builder:
+        stored, device = getattr(torch, self.plan.dtype), self.device
+        checkpoint = (
+            RandomCheckpoint(stored, device.where) if self.config.random_weights else FileCheckpoint(files.folder)
+        )
+        return Builder(checkpoint, Config(files.config), stored, device.dtype, device.where, self.caches, self.shard)
+
+    def _largest_step(self) -> None:
+        """A full token budget with all the logits that a step can ask for, on a cache of only the spare block."""
+        plan = self.plan
+        self.prepare(replace(plan, memory=replace(plan.memory, kv_blocks=0, state_slots=0)))
+        self.plan = plan
+        length = min(ceil_div(plan.max_num_batched_tokens, plan.max_num_seqs), plan.max_model_len)
+        blocks = [SPARE_BLOCK] * ceil_div(length, BLOCK_SIZE)
+        count = min(plan.max_num_batched_tokens // length, plan.max_num_seqs)
+        logits, _ = self.execute([Span([0] * length, 0, blocks, min(length, plan.query_len)) for _ in range(count)])
+        assert logits is not None
+        logits.float().softmax(-1).sort()  # as much as the sampler needs
+        self._last_step = [], ()

@@ -1,0 +1,78 @@
+"""An EAGLE-3 head, in the checkpoint format of the `speculators` library."""
+
+import torch
+from torch import Tensor
+
+from clearance_kernels.ops.linear import linear
+from clearance_kernels.ops.rows import concat
+from clearance_runtime.errors import StartupError
+from clearance_runtime.layers.attention import Heads
+from clearance_runtime.layers.norm import RMSNorm
+from clearance_runtime.layers.rope import Rope
+from clearance_runtime.layers.vocabulary import Vocabulary
+from clearance_runtime.loading.builder import Builder, Part
+from clearance_runtime.loading.config import Config
+from clearance_runtime.models.base import Batch
+from clearance_runtime.models.decoder import Decoder
+from clearance_runtime.models.llama import llama_layer
+
+
+def auxiliary_layers(config: Config, depth: int) -> tuple[int, ...]:
+    """The target's layers whose input the head was trained on: by default an early, a middle and a late one."""
+    layers = tuple(config.get("eagle_aux_hidden_state_layer_ids", (2, depth // 2, depth - 3)))
+    if list(layers) != sorted(set(layers)) or not all(0 <= layer < depth for layer in layers):
+        raise StartupError("InvalidModel", f"the EAGLE-3 head reads layers {list(layers)} of a model with {depth}")
+    return layers
+
+
+class Eagle3:
+    def __init__(self, builder: Builder, target: Decoder) -> None:
+        outer, config = builder.config, Config(builder.config["transformer_layer_config"])
+        config.require("hidden_act", "silu")
+        hidden, eps = config["hidden_size"], config.get("rms_norm_eps", 1e-6)
+        target.auxiliary_layers = auxiliary_layers(outer, len(target.layers))
+        gathered = len(target.auxiliary_layers) * target.embedding.matrix.in_features
+        self.feature_width: int = hidden
+        self.input_norm = RMSNorm.load(builder, "input_norm", gathered, eps) if outer.get("norm_before_fc") else None
+        self.fc = builder.matrix(Part("fc", hidden), in_features=gathered)
+        self.embedding = target.embedding
+        if builder.has("embed_tokens.weight"):
+            self.embedding = Vocabulary(builder, "embed_tokens", config["vocab_size"], hidden)
+        # The first layer attends over the token's embedding beside the hidden state.
+        self.layers = [
+            llama_layer(builder.at(f"layers.{index}"), config, index, in_features=hidden if index else 2 * hidden)
+            for index in range(config.get("num_hidden_layers", 1))
+        ]
+        self.hidden_norm = RMSNorm.load(builder, "layers.0.hidden_norm", hidden, eps)
+        self.norm_before_residual = outer.get("norm_before_residual", False)
+        self.norm = RMSNorm.load(builder, "norm", hidden, eps)
+        self.rope = Rope(config, Heads.of(config).width, builder.device)
+
+        words = outer.get("draft_vocab_size", config["vocab_size"])
+        self.head = Vocabulary(builder, "lm_head", words, hidden)
+        # The head knows only the frequent tokens, and d2t holds each one's distance from its id in the target.
+        ids = torch.arange(words) + (builder.read("d2t", words) if builder.has("d2t") else 0)
+        if int(ids.min()) < 0 or int(ids.max()) >= target.head.size:
+            raise StartupError("InvalidModel", "the EAGLE-3 head drafts tokens that the model does not have")
+        self.target_ids = builder.keep(ids, torch.int32)
+
+    def project(self, auxiliary: Tensor) -> Tensor:
+        """From the target's auxiliary hidden states to this head's features."""
+        return linear(auxiliary if self.input_norm is None else self.input_norm(auxiliary), self.fc)
+
+    def forward(self, batch: Batch) -> tuple[Tensor, ...]:
+        """The normalised output, and the stream before that norm, which is the next draft step's features."""
+        first, *rest = self.layers
+        angles = self.rope(batch)
+        normed = self.hidden_norm(batch.features)
+        both = concat(first.mixer_norm(self.embedding.embed(batch.token_ids)), normed)
+        residual = normed if self.norm_before_residual else batch.features
+        x, residual = first.mlp_norm.add(first.mixer(both, angles, batch), residual)
+        x = first.mlp(x)
+        for layer in rest:
+            x, residual, _ = layer(x, residual, angles, batch)
+        return self.norm.add(x, residual)
+
+    def logits(self, hidden: Tensor) -> Tensor:
+        """Over the head's own vocabulary: `target_ids` maps it to the target's."""
+        return self.head.logits(hidden)
