@@ -1,0 +1,26 @@
+"""Clearance's inference engine."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from clearance_runtime.llm import LLM
+    from clearance_runtime.outputs import CompletionOutput, RequestOutput
+    from clearance_runtime.sampling.params import SamplingParams, StructuredOutputsParams
+
+__all__ = ["LLM", "CompletionOutput", "RequestOutput", "SamplingParams", "StructuredOutputsParams"]
+
+# Imported on first use, so that importing one module of the package does not load torch.
+_MODULES = {
+    "LLM": "llm",
+    "CompletionOutput": "outputs",
+    "RequestOutput": "outputs",
+    "SamplingParams": "sampling.params",
+    "StructuredOutputsParams": "sampling.params",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

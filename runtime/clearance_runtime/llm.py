@@ -1,0 +1,164 @@
+"""The engine in the caller's own process, used like vLLM's class of the same name."""
+
+import itertools
+import os
+from collections.abc import Mapping
+from collections.abc import Sequence as Many
+from typing import Any, Self
+
+from tqdm import tqdm
+
+from clearance_runtime.engine.engine import Engine
+from clearance_runtime.engine.sequence import Sequence
+from clearance_runtime.errors import RequestError
+from clearance_runtime.outputs import CompletionOutput, Logprob, RequestOutput
+from clearance_runtime.prepare import Preparer, Prompt
+from clearance_runtime.sampling.decoding import TokenLogprobs, decoding_of, take_delta
+from clearance_runtime.sampling.params import SamplingParams
+from clearance_runtime.text.tokenizer import Tokenizer
+
+PromptInput = str | Mapping[str, Any] | list[int]
+Conversation = Many[Mapping[str, Any]]
+Params = SamplingParams | Many[SamplingParams] | None
+
+_PROMPT_KEYS = ("prompt", "prompt_token_ids", "multi_modal_data", "cache_salt")
+
+
+class LLM:
+    """Keywords are the flags of `clearance serve`, with underscores. Use one instance from one thread."""
+
+    def __init__(self, model: str | os.PathLike[str], **kwargs: Any) -> None:
+        self.engine = Engine.from_kwargs(os.fspath(model), **kwargs)
+        try:
+            self._preparer = Preparer(self.engine)
+        except BaseException:
+            self.engine.close()
+            raise
+        self._request_ids = itertools.count()
+
+    def generate(
+        self, prompts: PromptInput | Many[PromptInput], sampling_params: Params = None, *, use_tqdm: bool = True
+    ) -> list[RequestOutput]:
+        """Complete each prompt: text, {"prompt": text} or {"prompt_token_ids": ids}. Results keep their order."""
+        is_one = isinstance(prompts, str | Mapping) or (len(prompts) > 0 and isinstance(prompts[0], int))
+        listed: list[Any] = [prompts] if is_one else list(prompts)
+        salts = [each.get("cache_salt") or "" if isinstance(each, Mapping) else "" for each in listed]
+        return self._run([self._prompt(each) for each in listed], salts, sampling_params, use_tqdm)
+
+    def chat(
+        self,
+        messages: Conversation | Many[Conversation],
+        sampling_params: Params = None,
+        *,
+        use_tqdm: bool = True,
+        tools: list[dict[str, Any]] | None = None,
+        add_generation_prompt: bool = True,
+        continue_final_message: bool = False,
+        chat_template_kwargs: Mapping[str, Any] | None = None,
+    ) -> list[RequestOutput]:
+        """Reply to one conversation, or to each of a list of them."""
+        conversations: list[Any] = list(messages) if messages and isinstance(messages[0], list) else [messages]
+        prompts = [
+            self._preparer.chat_prompt(
+                conversation,
+                tools=tools,
+                add_generation_prompt=add_generation_prompt,
+                continue_final_message=continue_final_message,
+                chat_template_kwargs=chat_template_kwargs,
+            )
+            for conversation in conversations
+        ]
+        return self._run(prompts, [""] * len(prompts), sampling_params, use_tqdm)
+
+    def get_tokenizer(self) -> Tokenizer:
+        return self._preparer.need_tokenizer("get_tokenizer")
+
+    def get_default_sampling_params(self) -> SamplingParams:
+        return SamplingParams(**self._preparer.defaults.sampling)
+
+    def reset_prefix_cache(self) -> None:
+        self.engine.reset_prefix_cache()
+
+    def close(self) -> None:
+        self.engine.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _prompt(self, given: PromptInput) -> Prompt:
+        if not isinstance(given, Mapping):
+            return self._preparer.prompt(given)
+        if unknown := [key for key in given if key not in _PROMPT_KEYS]:
+            raise RequestError(f"a prompt takes {', '.join(_PROMPT_KEYS)}, but not {unknown[0]}", "prompt")
+        source = given.get("prompt_token_ids", given.get("prompt"))
+        if source is None:
+            raise RequestError("a prompt needs either prompt or prompt_token_ids", "prompt")
+        media = given.get("multi_modal_data") or {}
+        if unknown := [key for key in media if key != "image"]:
+            raise RequestError(f"multi_modal_data takes image, but not {unknown[0]}", "multi_modal_data")
+        images = media.get("image", [])
+        return self._preparer.prompt(source, images=list(images) if isinstance(images, list | tuple) else [images])
+
+    def _run(self, prompts: list[Prompt], salts: list[str], params: Params, use_tqdm: bool) -> list[RequestOutput]:
+        if params is None:
+            params = self.get_default_sampling_params()
+        if isinstance(params, SamplingParams):
+            params = [params] * len(prompts)
+        if len(params) != len(prompts):
+            raise RequestError(
+                f"{len(params)} sampling_params were given for {len(prompts)} prompts", "sampling_params"
+            )
+        groups = [
+            self._preparer.sequences([prompt], each, salt)
+            for prompt, each, salt in zip(prompts, params, salts, strict=True)
+        ]
+        self._finish([sequence for group in groups for sequence in group], use_tqdm)
+        return [
+            RequestOutput(
+                request_id=str(next(self._request_ids)),
+                prompt=prompt.text,
+                prompt_token_ids=prompt.token_ids,
+                outputs=[self._completion(index, sequence) for index, sequence in enumerate(group)],
+                num_cached_tokens=group[0].num_cached_tokens,
+            )
+            for prompt, group in zip(prompts, groups, strict=True)
+        ]
+
+    def _finish(self, sequences: list[Sequence], use_tqdm: bool) -> None:
+        added = []
+        try:
+            for sequence in sequences:
+                self.engine.add(sequence)
+                added.append(sequence)
+            with tqdm(total=len(added), desc="Generating", disable=None if use_tqdm else True, leave=False) as bar:
+                while self.engine.has_work():
+                    bar.update(sum(sequence.finish_reason is not None for sequence in self.engine.step()))
+        finally:
+            # After a refusal or Ctrl-C, the next call must not inherit this one's work.
+            for sequence in added:
+                if sequence.finish_reason is None:
+                    self.engine.abort(sequence)
+
+    def _completion(self, index: int, sequence: Sequence) -> CompletionOutput:
+        delta = take_delta(sequence)
+        wanted = decoding_of(sequence).params.logprobs is not None
+        return CompletionOutput(
+            index=index,
+            text=delta.text,
+            token_ids=delta.token_ids,
+            cumulative_logprob=sum(each.logprob for each in delta.logprobs) if wanted else None,
+            logprobs=[self._logprobs(each) for each in delta.logprobs] if wanted else None,
+            finish_reason=delta.finish_reason,
+            stop_reason=delta.error or delta.stop_reason,
+        )
+
+    def _logprobs(self, report: TokenLogprobs) -> dict[int, Logprob]:
+        tokenizer = self._preparer.tokenizer
+        ranked = [(token, logprob, rank) for rank, (token, logprob) in enumerate(report.top, start=1)]
+        return {
+            token: Logprob(logprob, rank, tokenizer.token_text(token) if tokenizer else None)
+            for token, logprob, rank in [(report.token, report.logprob, report.rank), *ranked]
+        }

@@ -1,0 +1,106 @@
+"""Picking one token from each row of logits.
+
+A row's token is where one uniform number falls among the kept tokens' cumulative weights, in the order of their ids.
+min_p, top_k and top_p apply in that order, and each keeps the tokens that tie with its last one.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from clearance_runtime.sampling.params import SamplingParams
+from clearance_runtime.sampling.transfer import upload
+
+NO_TOKEN = -1  # the row holds a NaN or an infinity, or all of it is forbidden
+
+_WORD = 2**64 - 1
+
+
+class Row(NamedTuple):
+    params: SamplingParams
+    seed: int
+    position: int  # in the output
+
+    @property
+    def noise(self) -> float:
+        """Uniform in [0, 1). It has no state, so batching, preemption and speculation cannot change it."""
+        return (_splitmix(_splitmix(self.seed, 0), self.position) >> 11) / 2**53
+
+
+def _splitmix(seed: int, index: int) -> int:
+    """The number at `index` in the SplitMix64 stream of `seed`."""
+    state = (seed + (index + 1) * 0x9E3779B97F4A7C15) & _WORD
+    state = (state ^ state >> 30) * 0xBF58476D1CE4E5B9 & _WORD
+    state = (state ^ state >> 27) * 0x94D049BB133111EB & _WORD
+    return state ^ state >> 31
+
+
+def draw_on_host(logits: torch.Tensor, rows: list[Row]) -> torch.Tensor:
+    """Row by row, so that only the few tokens that can matter are ever sorted."""
+    return torch.tensor([_draw_row(values, row) for values, row in zip(logits.numpy(), rows, strict=True)])
+
+
+def _draw_row(logits: NDArray[np.float32], row: Row) -> int:
+    params = row.params
+    best = int(logits.argmax())
+    if not math.isfinite(logits[best]):
+        return NO_TOKEN
+    if params.greedy:
+        return best
+
+    weights = logits - logits[best]
+    weights /= np.float32(params.temperature)
+    np.exp(weights, out=weights)
+    floor = np.float32(params.min_p)
+    if 0 < params.top_k < len(weights):
+        floor = max(floor, np.partition(weights, -params.top_k)[-params.top_k])
+    if params.top_p < 1:
+        floor = _top_p_floor(weights[weights >= floor] if floor else weights, params.top_p)
+
+    kept = np.flatnonzero(weights >= floor) if floor else None
+    cumulative = (weights if kept is None else weights[kept]).cumsum(dtype=np.float64)
+    index = int(cumulative.searchsorted(row.noise * cumulative[-1], side="right"))
+    return index if kept is None else int(kept[index])
+
+
+def _top_p_floor(weights: NDArray[np.float32], top_p: float) -> np.float32:
+    """The smallest weight among the likeliest tokens that together reach top_p."""
+    total = float(weights.sum())
+    # All the tokens below this bound weigh less than 1 - top_p together, so none of them is needed.
+    bound = (1 - top_p) * total / len(weights)
+    descending = np.sort(weights[weights >= min(bound, 1.0)])[::-1]
+    last = int(descending.cumsum(dtype=np.float64).searchsorted(top_p * total))
+    return np.float32(descending[min(last, len(descending) - 1)])
+
+
+def draw_on_device(logits: torch.Tensor, rows: list[Row]) -> torch.Tensor:
+    """The whole batch at once, with no shape or branch that depends on the logits."""
+    peaks, tokens = logits.max(dim=1)
+    random = [index for index, row in enumerate(rows) if not row.params.greedy]
+    if random:
+        indices = upload(random, np.int64, logits.device)
+        shifted = logits.index_select(0, indices).sub_(peaks.index_select(0, indices).unsqueeze(1))
+        tokens.index_copy_(0, indices, _draw_batch(shifted, [rows[index] for index in random]))
+    return tokens.masked_fill_(~peaks.isfinite(), NO_TOKEN)
+
+
+def _draw_batch(shifted: torch.Tensor, rows: list[Row]) -> torch.Tensor:
+    vocab_size = shifted.shape[1]
+    top_ks = [row.params.top_k if 0 < row.params.top_k < vocab_size else vocab_size for row in rows]
+    table = [(row.params.temperature, row.params.min_p, row.params.top_p, row.noise) for row in rows]
+    temperature, min_p, top_p, noise = upload(table, np.float64, shifted.device).split(1, dim=1)
+
+    weights = shifted.div_(temperature.float()).exp_()
+    floor = min_p.float()
+    if min(top_ks) < vocab_size or any(row.params.top_p < 1 for row in rows):
+        descending = weights.sort(dim=1, descending=True).values
+        floor = floor.maximum(descending.gather(1, upload(top_ks, np.int64, shifted.device).unsqueeze(1) - 1))
+        cumulative = descending.masked_fill(descending < floor, 0).cumsum(dim=1, dtype=torch.float64)
+        last = torch.searchsorted(cumulative, top_p * cumulative[:, -1:]).clamp_(max=vocab_size - 1)
+        floor = torch.where(top_p < 1, floor.maximum(descending.gather(1, last)), floor)
+
+    cumulative = weights.masked_fill_(weights < floor, 0).cumsum(dim=1, dtype=torch.float64)
+    return torch.searchsorted(cumulative, noise * cumulative[:, -1:], right=True).squeeze(1)

@@ -1,0 +1,65 @@
+"""OpenAI's chat messages, checked and brought into the one shape that templates get."""
+
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from clearance_runtime.errors import RequestError
+from clearance_runtime.text.chat_template import Message
+
+_TEXT_KEYS = {"text": "text", "input_text": "text", "output_text": "text", "refusal": "refusal"}
+_IMAGE_KEYS = {"image_url": "image_url", "input_image": "image_url", "image": "image", "image_pil": "image_pil"}
+
+
+def normalize(messages: Iterable[Mapping[str, Any]]) -> tuple[list[Message], list[Any]]:
+    """The messages, each with a list of text and image parts as its content, and the images (URLs or PIL) in order."""
+    normalized = []
+    images: list[Any] = []
+    for index, message in enumerate(messages):
+        path = f"messages[{index}]"
+        if not isinstance(message, Mapping) or not isinstance(message.get("role"), str):
+            raise RequestError(f"{path} must be an object with a role", f"{path}.role")
+        shaped = {key: value for key, value in message.items() if value is not None and value != []}
+        shaped["content"] = _parts(message.get("content"), f"{path}.content", images)
+        if "tool_calls" in shaped:
+            shaped["tool_calls"] = [_tool_call(call, f"{path}.tool_calls") for call in shaped["tool_calls"]]
+        if "reasoning" in shaped:
+            shaped.setdefault("reasoning_content", shaped["reasoning"])
+        normalized.append(shaped)
+    if not normalized:
+        raise RequestError("messages must not be empty", "messages")
+    return normalized, images
+
+
+def _parts(content: object, path: str, images: list[Any]) -> list[dict[str, str]]:
+    if content is None:
+        return []
+    listed = content if isinstance(content, list) else [content]
+    return [_part(part, f"{path}[{index}]", images) for index, part in enumerate(listed)]
+
+
+def _part(part: object, path: str, images: list[Any]) -> dict[str, str]:
+    if isinstance(part, str):
+        return {"type": "text", "text": part}
+    if not isinstance(part, Mapping) or not isinstance(kind := part.get("type"), str):
+        raise RequestError(f"{path} must be a string, or an object with a type", path)
+    if kind in _TEXT_KEYS:
+        if not isinstance(text := part.get(_TEXT_KEYS[kind]), str):
+            raise RequestError(f"{path}.{_TEXT_KEYS[kind]} must be a string", path)
+        return {"type": "text", "text": text}
+    if kind in _IMAGE_KEYS:
+        image = part.get(_IMAGE_KEYS[kind])
+        images.append(image.get("url") if isinstance(image, Mapping) else image)
+        return {"type": "image"}
+    raise RequestError(f"{path} has the type {kind!r}, which is not supported", path)
+
+
+def _tool_call(call: Mapping[str, Any], path: str) -> dict[str, Any]:
+    """The API carries a call's arguments as JSON text, and templates expect the object."""
+    try:
+        arguments = call["function"].get("arguments") or {}
+        if isinstance(arguments, str):
+            arguments = json.loads(arguments)
+    except (KeyError, TypeError, AttributeError, ValueError, RecursionError):
+        raise RequestError(f"each of {path} needs a function whose arguments are valid JSON", path) from None
+    return {**call, "function": {**call["function"], "arguments": arguments}}

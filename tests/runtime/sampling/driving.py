@@ -1,0 +1,44 @@
+"""Drives the sampler as the engine does, over a table of logits in place of a model."""
+
+import torch
+
+from clearance_runtime.engine.sequence import Sequence
+from clearance_runtime.sampling import draw
+from clearance_runtime.sampling.decoding import Decoding
+from clearance_runtime.sampling.params import SamplingParams
+from clearance_runtime.sampling.sampler import Sampler
+
+
+def make_sampler(path):
+    """The "device" path is plain torch, so it runs on CPU tensors too."""
+    sampler = Sampler("cpu" if path == "host" else "cuda")
+    assert sampler._draw is {"host": draw.draw_on_host, "device": draw.draw_on_device}[path]
+    return sampler
+
+
+def make_sequence(prompt=(1,), seed=0, decoding=None, **params):
+    params = SamplingParams(**params)
+    return Sequence(list(prompt), params.max_tokens, Decoding(params, list(prompt), seed=seed, **(decoding or {})))
+
+
+def bigram_table(vocab_size, scale=2.0):
+    return torch.randn(vocab_size, vocab_size, generator=torch.Generator().manual_seed(0)) * scale
+
+
+def run(sampler, table, sequences, drafter=lambda sequence: []):
+    """Decode to the end, with table[token] as the logits after each token. Returns the number of steps."""
+    steps = 0
+    while running := [sequence for sequence in sequences if sequence.finish_reason is None]:
+        for sequence in running:
+            sequence.draft = drafter(sequence)
+        last_tokens = [token for sequence in running for token in (sequence.tokens[-1], *sequence.draft)]
+        for sequence, tokens in zip(running, sampler.sample(table[last_tokens], running), strict=True):
+            for token in tokens:
+                sequence.tokens.append(token)
+                sequence.finish_reason = sequence.decoding.accept(sequence)
+                if sequence.finish_reason is None and sequence.num_output_tokens == sequence.max_tokens:
+                    sequence.finish_reason = "length"
+                if sequence.finish_reason:
+                    break
+        steps += 1
+    return steps
