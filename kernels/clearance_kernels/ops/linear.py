@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from clearance_kernels.op import op
+from clearance_kernels.op import Op, op
+from clearance_kernels.ops.fp8 import Block, dequantise
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,14 @@ class Matrix:
     bias: Tensor | None = None  # in the activations' dtype
 
 
+@dataclass(frozen=True, kw_only=True)
+class Fp8Matrix(Matrix):
+    """`data` is [out, in] bytes on every backend."""
+
+    scales: Tensor
+    block: Block
+
+
 @op
 def pack(weight: Tensor, bias: Tensor | None = None) -> Matrix:
     """Take over a [out, in] weight, once, at load time."""
@@ -25,6 +34,19 @@ def pack(weight: Tensor, bias: Tensor | None = None) -> Matrix:
 
 
 @op
+def fp8_linear(x: Tensor, matrix: Fp8Matrix) -> Tensor:
+    """Only the weights are 8-bit: the activations keep their precision."""
+    return functional.linear(x, dequantise(matrix.data, matrix.scales, matrix.block).to(x.dtype), matrix.bias)
+
+
+class _Linear(Op[[Tensor, Matrix], Tensor]):
+    """Hands FP8 matrices to their own operation, so that neither a layer nor a version of `linear` knows of them."""
+
+    def __call__(self, x: Tensor, matrix: Matrix) -> Tensor:
+        return fp8_linear(x, matrix) if isinstance(matrix, Fp8Matrix) else super().__call__(x, matrix)
+
+
+@_Linear
 def linear(x: Tensor, matrix: Matrix) -> Tensor:
     """[rows, in] to [rows, out]. The weights are widened, so a CPU never needs a half-precision matmul."""
     return functional.linear(x, matrix.data.to(x.dtype), matrix.bias)

@@ -5,13 +5,14 @@ from dataclasses import dataclass, field, replace
 import torch
 from torch import Tensor
 
-from clearance_kernels.ops.linear import Matrix, pack
+from clearance_kernels.op import active_backend
+from clearance_kernels.ops.linear import Fp8Matrix, Matrix, pack
 from clearance_runtime.errors import StartupError
 from clearance_runtime.loading.caches import Caches
 from clearance_runtime.loading.checkpoint import Checkpoint
 from clearance_runtime.loading.config import Config
-
-WHOLE = slice(None)
+from clearance_runtime.loading.weights import WHOLE as WHOLE
+from clearance_runtime.loading.weights import Weights, fp8_format, fuse
 
 
 @dataclass(frozen=True)
@@ -79,10 +80,42 @@ class Builder:
     def pack(self, weight: Tensor, bias: Tensor | None = None) -> Matrix:
         return pack(self.keep(weight, self.weight_dtype), None if bias is None else self.keep(bias))
 
+    @property
+    def keeps_fp8(self) -> bool:
+        """The C kernels have no 8-bit form, so for them FP8 is widened as it is loaded."""
+        return active_backend() != "CPU"
+
+    def stack(self, name: str, *shape: int) -> list[Weights]:
+        """The matrices of a tensor whose last two dimensions are [out, in], with their scales if they are FP8."""
+        tensor, (rows, columns) = self.read(name, *shape), shape[-2:]
+        if tensor.dtype != torch.float8_e4m3fn:
+            if tensor.element_size() == 1 or not tensor.is_floating_point():
+                raise StartupError("InvalidModel", f"{self.prefix}{name} is quantised in an unknown way")
+            return [Weights(values) for values in tensor.reshape(-1, rows, columns)]
+        stored = fp8_format(self.config)
+        block = stored.block or (1, columns)
+        blocks = -(-rows // block[0]), -(-columns // block[1])
+        scales = self.read(name + stored.suffix, *shape[:-2], *blocks).float().reshape(-1, *blocks)
+        values = tensor.view(torch.uint8).reshape(-1, rows, columns)
+        return [Weights(matrix, own, block) for matrix, own in zip(values, scales, strict=True)]
+
+    def weights(self, part: Part, in_features: int, columns: slice = WHOLE) -> Weights:
+        (whole,) = self.stack(f"{part.name}.weight", part.out_features, in_features)
+        return whole.select(part.rows, columns)
+
     def matrix(self, *parts: Part, in_features: int, columns: slice = WHOLE, bias: bool = False) -> Matrix:
         """Linear layers that take the same input, fused into one."""
-        weights = [self.read(f"{p.name}.weight", p.out_features, in_features)[p.rows][:, columns] for p in parts]
-        if any(weight.element_size() == 1 or not weight.is_floating_point() for weight in weights):
-            raise StartupError("InvalidModel", f"{self.prefix}{parts[0].name} is quantised in an unknown way")
+        weights = fuse([self.weights(part, in_features, columns) for part in parts])
         biases = torch.cat([self.read(f"{p.name}.bias", p.out_features)[p.rows] for p in parts]) if bias else None
-        return self.pack(weights[0] if len(weights) == 1 else torch.cat(weights), biases)
+        looked_up = parts[0].name.startswith("embed_")  # `embedding` takes no scales
+        if weights.scales is None or looked_up or not self.keeps_fp8:
+            return self.pack(weights.widened(), biases)
+        return Fp8Matrix(
+            data=self.keep(weights.values, torch.uint8),
+            out_features=weights.values.shape[0],
+            in_features=weights.values.shape[1],
+            dtype=torch.float8_e4m3fn,
+            bias=None if biases is None else self.keep(biases),
+            scales=self.keep(weights.scales, torch.float32),
+            block=weights.block,
+        )

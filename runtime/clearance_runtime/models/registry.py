@@ -13,6 +13,7 @@ MODELS = {
     "LlamaForCausalLM": "llama:llama",
     "Qwen2ForCausalLM": "llama:llama",
     "Qwen3ForCausalLM": "llama:llama",
+    "Qwen3MoeForCausalLM": "qwen3_moe:qwen3_moe",
     "OPTForCausalLM": "opt:Opt",
     "Llama4ForCausalLM": "llama4:llama4",
     "Llama4ForConditionalGeneration": "llama4:llama4",
@@ -20,12 +21,18 @@ MODELS = {
     "DeepseekV32ForCausalLM": "deepseek:deepseek",
     "Qwen3_5ForCausalLM": "qwen3_5:qwen3_5",
     "Qwen3_5ForConditionalGeneration": "qwen3_5:qwen3_5",
+    "Qwen3_5MoeForCausalLM": "qwen3_5:qwen3_5",
+    "Qwen3_5MoeForConditionalGeneration": "qwen3_5:qwen3_5",
 }
 
 # Multi-token prediction layers, which lie in the target's own checkpoint.
 MTP_LAYERS = {
-    "DeepseekV3ForCausalLM": "deepseek_mtp:DeepseekMtp",
-    "DeepseekV32ForCausalLM": "deepseek_mtp:DeepseekMtp",
+    "DeepseekV3ForCausalLM": "deepseek_mtp:deepseek_mtp",
+    "DeepseekV32ForCausalLM": "deepseek_mtp:deepseek_mtp",
+    "Qwen3_5ForCausalLM": "qwen3_5:qwen3_5_mtp",
+    "Qwen3_5ForConditionalGeneration": "qwen3_5:qwen3_5_mtp",
+    "Qwen3_5MoeForCausalLM": "qwen3_5:qwen3_5_mtp",
+    "Qwen3_5MoeForConditionalGeneration": "qwen3_5:qwen3_5_mtp",
 }
 
 

@@ -1,0 +1,27 @@
+"""Scaling activations by other activations, or by their position."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from clearance_kernels.op import op
+from clearance_kernels.ops.norm import rms_norm
+
+
+@op
+def sigmoid_gate(x: Tensor, gate: Tensor) -> Tensor:
+    """[rows, width] times the sigmoid of `gate`, which is [rows, width] or [rows, 1]."""
+    return (x * gate.float().sigmoid()).to(x.dtype).contiguous()
+
+
+@op
+def gated_rms_norm(x: Tensor, gate: Tensor, weight: Tensor, eps: float) -> Tensor:
+    """The norm of each head of [rows, heads, width], times the SiLU of `gate`."""
+    return (rms_norm.reference(x.float(), weight, eps) * functional.silu(gate.float())).to(x.dtype).contiguous()
+
+
+@op
+def temper_queries(q: Tensor, positions: Tensor, period: int, strength: float) -> Tensor:
+    """Sharpen attention as the context grows, a step each `period` tokens. `q` is [tokens, heads, head_dim]."""
+    steps = torch.div(positions + 1, period, rounding_mode="floor").float()
+    return (q * (1 + strength * steps.log1p())[:, None, None]).to(q.dtype).contiguous()

@@ -1,0 +1,105 @@
+"""Llama 4's language model: most layers attend within a chunk, and the others attend everywhere without RoPE."""
+
+import torch
+from torch import Tensor
+
+from clearance_kernels.ops.gates import temper_queries
+from clearance_kernels.ops.linear import linear
+from clearance_kernels.ops.routing import Routing
+from clearance_runtime.layers.attention import Heads, PagedAttention
+from clearance_runtime.layers.experts import MixtureOfExperts, Router, SharedExpert
+from clearance_runtime.layers.linear import GatedMLP, RowParallelLinear
+from clearance_runtime.layers.norm import RMSNorm
+from clearance_runtime.layers.rope import Rope
+from clearance_runtime.layers.rotary_rows import halved_rows
+from clearance_runtime.loading.builder import Builder, Part
+from clearance_runtime.loading.config import Config
+from clearance_runtime.loading.experts import ExpertShape
+from clearance_runtime.models.base import Batch
+from clearance_runtime.models.decoder import Decoder, DecoderLayer
+from clearance_runtime.models.llama import vocabularies
+
+EPS = 1e-5
+
+
+def uses_rope(config: Config, layer: int) -> bool:
+    if flags := config.get("no_rope_layers"):  # despite the name, 1 marks a layer with RoPE
+        return bool(flags[layer])
+    return bool((layer + 1) % config.get("no_rope_layer_interval", 4))
+
+
+def chunk_size(config: Config, layer: int) -> int:
+    kinds = config.get("layer_types")
+    chunked = kinds[layer] == "chunked_attention" if kinds else uses_rope(config, layer)
+    size: int | None = config.values.get("attention_chunk_size", 8192)  # null turns chunks off
+    return size if chunked and size else 0
+
+
+def has_experts(config: Config, layer: int) -> bool:
+    if (layers := config.get("moe_layers")) is not None:
+        return layer in layers
+    return not (layer + 1) % config.get("interleave_moe_layer_step", 1)
+
+
+class Llama4Attention:
+    def __init__(self, builder: Builder, config: Config, layer: int) -> None:
+        heads, bias = Heads.of(config), config.get("attention_bias", False)
+        width = heads.width
+        self.attend = PagedAttention(builder, heads, chunk=chunk_size(config, layer))
+        own_queries, own_kv = builder.shard.heads(heads.queries, width), builder.shard.heads(heads.kv, width)
+        self.qkv = builder.matrix(
+            Part("q_proj", heads.queries * width, halved_rows(own_queries, width, width)),
+            Part("k_proj", heads.kv * width, halved_rows(own_kv, width, width)),
+            Part("v_proj", heads.kv * width, own_kv),
+            in_features=heads.hidden,
+            bias=bias,
+        )
+        self.out = RowParallelLinear(builder, Part("o_proj", heads.hidden), heads.queries * width, own_queries, bias)
+        self.rotates = uses_rope(config, layer)
+        self.qk_norm = self.temperature = None
+        if self.rotates and config.get("use_qk_norm", True):
+            self.qk_norm = RMSNorm(builder.keep(torch.ones(width)), config.get("rms_norm_eps", EPS))
+        if not self.rotates and config.get("attn_temperature_tuning", True):
+            self.temperature = int(config.get("floor_scale", 8192)), float(config.get("attn_scale", 0.1))
+            builder.caches.boundaries.add(self.temperature[0])
+
+    def __call__(self, x: Tensor, angles: Tensor, batch: Batch) -> Tensor:
+        q, k, v = self.attend.split(linear(x, self.qkv))
+        if self.qk_norm:
+            # The model has this norm after RoPE. It has no weights and a rotation keeps lengths, so the two commute.
+            q, k = self.qk_norm(q), self.qk_norm(k)
+        if self.temperature:
+            q = temper_queries(q, batch.positions, *self.temperature)
+        return self.out(self.attend(q, k, v, angles if self.rotates else None, batch))
+
+
+def _mixture(builder: Builder, config: Config) -> MixtureOfExperts:
+    hidden, inner = config["hidden_size"], config["intermediate_size"]
+    shape = ExpertShape(config["num_local_experts"], hidden, inner, transposed=True)
+    router = Router(builder, "router", shape, Routing(config.get("num_experts_per_tok", 1)))
+    shared = SharedExpert(GatedMLP(builder.at("shared_expert"), hidden, inner))
+    return MixtureOfExperts(builder, shape, router, shared, weighs_input=True)
+
+
+def _layer(builder: Builder, config: Config, index: int) -> DecoderLayer:
+    hidden, eps, mlp = config["hidden_size"], config.get("rms_norm_eps", EPS), builder.at("feed_forward")
+    return DecoderLayer(
+        RMSNorm.load(builder, "input_layernorm", hidden, eps),
+        Llama4Attention(builder.at("self_attn"), config, index),
+        RMSNorm.load(builder, "post_attention_layernorm", hidden, eps),
+        _mixture(mlp, config) if has_experts(config, index) else GatedMLP(mlp, hidden, config["intermediate_size_mlp"]),
+    )
+
+
+def llama4(builder: Builder) -> Decoder:
+    config = builder.config.text
+    config.require("hidden_act", "silu")
+    root = builder.at_first("", "language_model", holding="model.embed_tokens.weight")
+    body = root.at("model")
+    embedding, head = vocabularies(root, body, config)
+    layers = [_layer(body.at(f"layers.{index}"), config, index) for index in range(config["num_hidden_layers"])]
+    norm = RMSNorm.load(body, "norm", config["hidden_size"], config.get("rms_norm_eps", EPS))
+    rope = Rope(config, Heads.of(config).width, builder.device, default_theta=500000.0)
+    if config.get("use_qk_norm", True):
+        rope.scale = 1.0  # the norm after RoPE would undo it
+    return Decoder(embedding, layers, norm, head, rope)

@@ -1,0 +1,101 @@
+"""Qwen3.5's language model, dense or with experts: gated delta nets, and gated attention every few layers."""
+
+import torch
+from torch import Tensor
+
+from clearance_kernels.ops.gates import sigmoid_gate
+from clearance_kernels.ops.linear import linear
+from clearance_runtime.layers.attention import Heads, PagedAttention
+from clearance_runtime.layers.delta_net import DeltaNet
+from clearance_runtime.layers.linear import GatedMLP, RowParallelLinear
+from clearance_runtime.layers.norm import RMSNorm
+from clearance_runtime.layers.rope import Rope
+from clearance_runtime.loading.builder import Builder, Part
+from clearance_runtime.loading.config import Config
+from clearance_runtime.models.base import Batch
+from clearance_runtime.models.decoder import Decoder, DecoderLayer
+from clearance_runtime.models.llama import vocabularies
+from clearance_runtime.models.mtp import Mtp
+from clearance_runtime.models.qwen3_moe import qwen_mixture
+
+
+def _norm(builder: Builder, name: str, size: int) -> RMSNorm:
+    """The checkpoint holds each weight less 1. In bfloat16 the sum would lose most of its digits."""
+    weight = builder.keep(builder.read(f"{name}.weight", size).float() + 1, torch.float32)
+    return RMSNorm(weight, builder.config.text.get("rms_norm_eps", 1e-6))
+
+
+def has_attention(config: Config, layer: int) -> bool:
+    if kinds := config.get("layer_types"):
+        return bool(kinds[layer] == "full_attention")
+    return not (layer + 1) % config.get("full_attention_interval", 4)
+
+
+class GatedAttention:
+    def __init__(self, builder: Builder, config: Config) -> None:
+        heads, bias = Heads.of(config), config.get("attention_bias", False)
+        width, query_rows = heads.width, heads.queries * heads.width
+        self.attend = PagedAttention(builder, heads)
+        own_queries, own_kv = builder.shard.heads(heads.queries, width), builder.shard.heads(heads.kv, width)
+        # Each head of q_proj is a query, then a gate.
+        queries, gates = torch.arange(2 * query_rows).view(-1, 2, width).transpose(0, 1).flatten(1)[:, own_queries]
+        self.inputs = builder.matrix(
+            Part("q_proj", 2 * query_rows, torch.cat((gates, queries))),
+            Part("k_proj", heads.kv * width, own_kv),
+            Part("v_proj", heads.kv * width, own_kv),
+            in_features=heads.hidden,
+            bias=bias,
+        )
+        self.gate_width = len(gates)
+        self.q_norm, self.k_norm = _norm(builder, "q_norm", width), _norm(builder, "k_norm", width)
+        self.out = RowParallelLinear(builder, Part("o_proj", heads.hidden), query_rows, own_queries, bias)
+
+    def __call__(self, x: Tensor, angles: Tensor, batch: Batch) -> Tensor:
+        projected = linear(x, self.inputs)
+        q, k, v = self.attend.split(projected[:, self.gate_width :])
+        attended = self.attend(self.q_norm(q), self.k_norm(k), v, angles, batch)
+        return self.out(sigmoid_gate(attended, projected[:, : self.gate_width]))
+
+
+def _layer(builder: Builder, config: Config, attends: bool) -> DecoderLayer:
+    hidden, mlp = config["hidden_size"], builder.at("mlp")
+    return DecoderLayer(
+        _norm(builder, "input_layernorm", hidden),
+        GatedAttention(builder.at("self_attn"), config) if attends else DeltaNet(builder.at("linear_attn"), config),
+        _norm(builder, "post_attention_layernorm", hidden),
+        qwen_mixture(mlp, config, normalise=True)
+        if config.get("num_experts")
+        else GatedMLP(mlp, hidden, config["intermediate_size"]),
+    )
+
+
+def qwen3_5(builder: Builder, body: Builder | None = None) -> Decoder:
+    """`body` holds the layers. In plain text the axes of multimodal RoPE agree, so this builds ordinary RoPE."""
+    config = builder.config.text
+    config.require("hidden_act", "silu")
+    config.require("attn_output_gate", True)
+    config.require("output_gate_type", "swish", "silu")
+    config.require("mlp_only_layers", [])
+    body = body or builder.at_first("model.language_model", "model", holding="embed_tokens.weight")
+    embedding, head = vocabularies(builder, body, config)
+    layers = [
+        _layer(body.at(f"layers.{index}"), config, has_attention(config, index))
+        for index in range(config["num_hidden_layers"])
+    ]
+    rope = Rope(Config({"partial_rotary_factor": 0.25, **config.values}), Heads.of(config).width, builder.device)
+    return Decoder(embedding, layers, _norm(body, "norm", config["hidden_size"]), head, rope)
+
+
+def qwen3_5_mtp(builder: Builder, target: Decoder) -> Mtp:
+    config, mtp = builder.config.text, builder.at("mtp")
+    config.require("mtp_use_dedicated_embeddings", False)
+    hidden = config["hidden_size"]
+    return Mtp(
+        target,
+        embedding_norm=_norm(mtp, "pre_fc_norm_embedding", hidden),
+        feature_norm=_norm(mtp, "pre_fc_norm_hidden", hidden),
+        join=mtp.matrix(Part("fc", hidden), in_features=2 * hidden),
+        layer=_layer(mtp.at("layers.0"), config, attends=True),
+        norm=_norm(mtp, "norm", hidden),
+        feature_width=hidden,
+    )

@@ -1,0 +1,50 @@
+"""Qwen3 with a mixture of experts for its MLP."""
+
+from clearance_kernels.ops.routing import Routing
+from clearance_runtime.layers.attention import Attention, Heads
+from clearance_runtime.layers.experts import MixtureOfExperts, Router, SharedExpert
+from clearance_runtime.layers.linear import GatedMLP
+from clearance_runtime.layers.norm import RMSNorm
+from clearance_runtime.layers.rope import Rope
+from clearance_runtime.loading.builder import Builder, Part
+from clearance_runtime.loading.config import Config
+from clearance_runtime.loading.experts import ExpertShape
+from clearance_runtime.models.decoder import Decoder, DecoderLayer
+from clearance_runtime.models.llama import vocabularies
+
+
+def qwen_mixture(builder: Builder, config: Config, normalise: bool) -> MixtureOfExperts:
+    """Qwen3.5 has it too, with a gated shared expert."""
+    count = config.get("num_local_experts") or config["num_experts"]
+    shape = ExpertShape(count, config["hidden_size"], config["moe_intermediate_size"])
+    router = Router(builder, "gate", shape, Routing(config["num_experts_per_tok"], softmax=True, normalise=normalise))
+    shared = None
+    if inner := config.get("shared_expert_intermediate_size"):
+        gate = builder.matrix(Part("shared_expert_gate", 1), in_features=shape.hidden)
+        shared = SharedExpert(GatedMLP(builder.at("shared_expert"), shape.hidden, inner), gate)
+    return MixtureOfExperts(builder, shape, router, shared)
+
+
+def _layer(builder: Builder, config: Config, index: int) -> DecoderLayer:
+    hidden, eps, bias = config["hidden_size"], config.get("rms_norm_eps", 1e-6), config.get("attention_bias", False)
+    dense = index in config.get("mlp_only_layers", ()) or (index + 1) % config.get("decoder_sparse_step", 1)
+    return DecoderLayer(
+        RMSNorm.load(builder, "input_layernorm", hidden, eps),
+        Attention(builder.at("self_attn"), Heads.of(config), qkv_bias=bias, out_bias=bias, qk_norm_eps=eps),
+        RMSNorm.load(builder, "post_attention_layernorm", hidden, eps),
+        GatedMLP(builder.at("mlp"), hidden, config["intermediate_size"])
+        if dense
+        else qwen_mixture(builder.at("mlp"), config, config.get("norm_topk_prob", False)),
+    )
+
+
+def qwen3_moe(builder: Builder, body: Builder | None = None) -> Decoder:
+    """`body` holds the layers, where a multimodal checkpoint keeps them under another prefix."""
+    config = builder.config.text
+    config.require("hidden_act", "silu")
+    config.require("use_sliding_window", False)
+    body = body or builder.at("model")
+    embedding, head = vocabularies(builder, body, config)
+    layers = [_layer(body.at(f"layers.{index}"), config, index) for index in range(config["num_hidden_layers"])]
+    norm = RMSNorm.load(body, "norm", config["hidden_size"], config.get("rms_norm_eps", 1e-6))
+    return Decoder(embedding, layers, norm, head, Rope(config, Heads.of(config).width, builder.device))
