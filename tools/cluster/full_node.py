@@ -66,15 +66,15 @@ class FullNode(Kubectl):
 
 
 @contextmanager
-def running(layout: Path) -> Iterator[FullNode]:
-    """A Ready node whose registry serves the images in an OCI layout."""
+def running() -> Iterator[FullNode]:
+    """A Ready node whose registry serves the images that `tools.images.export` wrote."""
     install()
     with ExitStack() as cleanup:
         folder = Path(tempfile.mkdtemp(prefix="clearance-node-"))
         cleanup.callback(shutil.rmtree, folder)
         cleanup.callback(wait_for, lambda: cgroups.remove(folder.name), "the node's processes to end")
         cgroups.create(folder.name)
-        command = [sys.executable, "-m", "tools.cluster.node_init", str(folder), str(layout)]
+        command = [sys.executable, "-m", "tools.cluster.node_init", str(folder)]
         init = Process(command, folder / "node.log", cwd=REPOSITORY)
         cleanup.callback(init.stop)
         wait_for(lambda: init.check() or (folder / "started").exists(), "the node to start")

@@ -1,4 +1,4 @@
-"""Process 1 of the full node: python -m tools.cluster.node_init FOLDER LAYOUT. `FullNode` starts it.
+"""Process 1 of the full node: python -m tools.cluster.node_init FOLDER. `FullNode` starts it.
 
 Everything that it mounts, links or starts lives in private namespaces, and goes when it dies.
 """
@@ -102,13 +102,13 @@ def _reap_orphans() -> None:
             pass
 
 
-def main(folder: Path, layout: Path) -> None:
+def main(folder: Path) -> None:
     if os.getpid() != 1:
         cgroups.join(folder.name)
         os.execvp("unshare", [*UNSHARE, sys.executable, "-m", "tools.cluster.node_init", *sys.argv[1:]])
     _mount_private_folders(folder)
     _make_network()
-    threading.Thread(target=registry.server(layout).serve_forever, daemon=True).start()
+    threading.Thread(target=registry.server().serve_forever, daemon=True).start()
     with ControlPlane(folder, node_address=ADDRESS) as cluster:
         processes = _start_node(folder)
         (folder / "started").touch()
@@ -121,4 +121,4 @@ def main(folder: Path, layout: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), Path(sys.argv[2]))
+    main(Path(sys.argv[1]))

@@ -1,44 +1,42 @@
-"""A read-only image registry over an OCI layout, so that the kubelet pulls images as it does anywhere."""
+"""A read-only registry over exported images, so that the kubelet pulls them as it does anywhere."""
 
-import json
+import hashlib
 import re
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-ADDRESS = "localhost:5000"
-ROUTE = re.compile(r"/v2/clearance/(?P<name>[\w-]+)/(?P<kind>manifests|blobs)/(?P<reference>[\w.:-]+)")
+from tools.cluster.programs import cache_folder
+
+PORT = 5000
+ADDRESS = f"localhost:{PORT}"
+ROUTE = re.compile(r"/v2/clearance/(?P<name>[\w-]+)/(manifests/[\w.:-]+|blobs/sha256:(?P<digest>\w+))")
 
 
-def find(layout: Path, path: str) -> Path | None:
-    """The blob that a request asks for. Every tag of an image means the one build of it in the layout."""
-    if not (route := ROUTE.fullmatch(path)):
-        return None
-    digest = route["reference"]
-    if not digest.startswith("sha256:"):
-        manifests = json.loads((layout / "index.json").read_text())["manifests"]
-        names = {m.get("annotations", {}).get("org.opencontainers.image.ref.name"): m["digest"] for m in manifests}
-        digest = names.get(route["name"], "missing")
-    blob = layout / "blobs/sha256" / digest.removeprefix("sha256:")
-    return blob if blob.is_file() else None
+def folder_of(name: str) -> Path:
+    return cache_folder() / "registry" / name
 
 
-def server(layout: Path) -> ThreadingHTTPServer:
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self) -> None:
-            if not (blob := find(layout, self.path)):
-                self.send_error(404)
-                return
-            self.send_response(200)
-            self.send_header("Content-Length", str(blob.stat().st_size))
-            self.send_header("Docker-Content-Digest", f"sha256:{blob.name}")
-            if "/manifests/" in self.path:
-                self.send_header("Content-Type", "application/vnd.oci.image.manifest.v1+json")
-            self.end_headers()
-            if self.command == "GET":
-                with blob.open("rb") as content:
-                    self.connection.sendfile(content)
+class _Handler(BaseHTTPRequestHandler):
+    """Every tag of an image means its one exported build."""
 
-        do_HEAD = do_GET
+    def do_GET(self) -> None:
+        route = ROUTE.fullmatch(self.path)
+        if not route or not (file := folder_of(route["name"]) / (route["digest"] or "manifest.json")).is_file():
+            self.send_error(404)
+            return
+        digest = route["digest"] or hashlib.sha256(file.read_bytes()).hexdigest()
+        self.send_response(200)
+        self.send_header("Content-Length", str(file.stat().st_size))
+        self.send_header("Docker-Content-Digest", f"sha256:{digest}")
+        if not route["digest"]:
+            self.send_header("Content-Type", "application/vnd.oci.image.manifest.v1+json")
+        self.end_headers()
+        if self.command == "GET":
+            with file.open("rb") as content:
+                self.connection.sendfile(content)
 
-    host, port = ADDRESS.split(":")
-    return ThreadingHTTPServer((host, int(port)), Handler)
+    do_HEAD = do_GET
+
+
+def server() -> ThreadingHTTPServer:
+    return ThreadingHTTPServer(("127.0.0.1", PORT), _Handler)

@@ -1,0 +1,42 @@
+{{/* Short enough to leave room for the longest suffix. */}}
+{{- define "clearance.name" -}}
+{{- $name := ternary .Release.Name (printf "%s-clearance" .Release.Name) (contains "clearance" .Release.Name) -}}
+{{- $name | trunc 48 | trimSuffix "-" -}}
+{{- end }}
+
+{{/* For objects outside the release's namespace, where another release may have the same name. */}}
+{{- define "clearance.clusterName" -}}
+{{ include "clearance.name" . }}.{{ .Release.Namespace }}
+{{- end }}
+
+{{- define "clearance.selector" -}}
+app.kubernetes.io/name: clearance
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "clearance.labels" -}}
+{{ include "clearance.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end }}
+
+{{/* Takes (list root suffix) or (list root suffix extraLabels). */}}
+{{- define "clearance.metadata" -}}
+{{- $ := first . -}}
+name: {{ include "clearance.name" $ }}-{{ index . 1 }}
+namespace: {{ $.Release.Namespace | quote }}
+labels:
+  {{- $extra := ternary (last .) dict (eq (len .) 3) }}
+  {{- merge (include "clearance.labels" $ | fromYaml) $extra | toYaml | nindent 2 }}
+{{- end }}
+
+{{/* Takes (list root repository override). */}}
+{{- define "clearance.image" -}}
+{{- $ := first . -}}
+{{- $path := list (trimSuffix "/" $.Values.registryPrefix) $.Values.images.registry (index . 1) | compact | join "/" -}}
+{{- last . | default (printf "%s:%s" $path ($.Values.images.tag | default $.Chart.AppVersion)) -}}
+{{- end }}
+
+{{- define "clearance.operatorImage" -}}
+{{ include "clearance.image" (list . "operator" .Values.images.operator) }}
+{{- end }}

@@ -1,0 +1,42 @@
+"""Builds the images, then runs the tests marked e2e. Other arguments go to pytest."""
+
+import argparse
+import os
+import subprocess
+import sys
+
+from tools import images
+from tools.cluster import ClusterError, debian, full_node
+from tools.cluster.programs import REPOSITORY
+
+AARCH64_TOOLS = ["gcc-aarch64-linux-gnu", "libc6-dev-arm64-cross", "qemu-user"]
+
+
+def build_images() -> None:
+    images.build_pause()
+    images.export("pause")
+    for name in ("operator", "engine-cpu"):
+        images.build(name)
+        images.export(name)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m tools.e2e", description=__doc__, allow_abbrev=False)
+    parser.add_argument("--no-build", action="store_true", help="use the images of the last run")
+    args, pytest_args = parser.parse_known_args()
+    if os.geteuid():
+        sys.exit("error: make e2e runs a kubelet, which needs root: sudo make e2e")
+    try:
+        debian.require(AARCH64_TOOLS)
+        if reason := full_node.refusal():
+            print(f"Skipping the images and the tests on a kubelet, because {reason}", flush=True)
+        elif not args.no_build:
+            build_images()
+    except ClusterError as error:
+        sys.exit(f"error: {error}")
+    command = [sys.executable, "-m", "pytest", "-m", "e2e", "-v", "-rs", "--durations=15", *pytest_args]
+    return subprocess.run(command, cwd=REPOSITORY, check=False).returncode
+
+
+if __name__ == "__main__":
+    sys.exit(main())
