@@ -1,0 +1,79 @@
+// Runs a table of kernel calls in one parallel region.
+#include <omp.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <stddef.h>
+
+#include "kernel.h"
+#include "vector.h"
+
+// A waiting thread spins this long, then offers its core: the thread that it waits for may need one.
+#define SPINS 400
+
+struct Meeting {
+    _Alignas(CACHE_LINE) atomic_int arrived;
+    _Alignas(CACHE_LINE) atomic_int round;
+    const char *failure; // changes only while every thread is at a barrier, so they all stop after the same kernel
+    _Alignas(CACHE_LINE) atomic_llong next_task;
+    const char *_Atomic reported;
+};
+
+typedef struct {
+    void (*kernel)(const void *arguments, int64_t rows, const Team *team);
+    int64_t rows;
+    int64_t padded; // whether these are the batch's rows, which may end in padding
+    int64_t size;   // of the arguments, which follow
+} Call;
+
+INLINE void relax(void) {
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
+// OpenMP's own barrier makes a system call each time, and a step has hundreds.
+void barrier(const Team *team) {
+    struct Meeting *meeting = team->meeting;
+    int round = atomic_load(&meeting->round);
+    if (atomic_fetch_add(&meeting->arrived, 1) == team->size - 1) {
+        atomic_store_explicit(&meeting->arrived, 0, memory_order_relaxed);
+        atomic_store_explicit(&meeting->next_task, 0, memory_order_relaxed);
+        meeting->failure = atomic_load(&meeting->reported);
+        atomic_store_explicit(&meeting->round, round + 1, memory_order_release);
+        return;
+    }
+    for (int64_t spins = 0; atomic_load(&meeting->round) == round; spins++) {
+        if (spins < SPINS) relax();
+        else sched_yield();
+    }
+}
+
+int64_t claim(const Team *team) { return atomic_fetch_add_explicit(&team->meeting->next_task, 1, memory_order_relaxed); }
+
+void fail(const Team *team, const char *message) { atomic_store(&team->meeting->reported, message); }
+
+// Returns what a kernel failed with, or NULL.
+EXPORT const char *run_table(const char *table, int64_t size, int64_t real_rows, int threads) {
+    struct Meeting meeting = {0};
+#pragma omp parallel num_threads(threads)
+    {
+        Team team = {omp_get_thread_num(), omp_get_num_threads(), &meeting};
+        for (const char *next = table; next < table + size && !meeting.failure;) {
+            const Call *call = (const Call *)next;
+            call->kernel(call + 1, call->padded ? min(call->rows, real_rows) : call->rows, &team);
+            barrier(&team);
+            next += sizeof(Call) + call->size;
+        }
+    }
+    return meeting.failure;
+}
+
+EXPORT int vector_lanes(void) { return LANES; }
+
+// Asked of the portable variant, which runs anywhere. These also check that the system saves the wider registers.
+#if defined(__x86_64__)
+EXPORT int runs_avx2(void) { return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"); }
+EXPORT int runs_avx512(void) { return runs_avx2() && __builtin_cpu_supports("avx512f"); }
+#endif

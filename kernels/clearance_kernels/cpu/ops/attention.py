@@ -1,0 +1,61 @@
+"""The paged cache; csrc/cache.h describes the layout."""
+
+from torch import Tensor
+
+from clearance_kernels.cpu.launch import Argument, Raw, dtype_code, expect_shape, launch, new, strided
+from clearance_kernels.cpu.ops.rope import rotate_arguments
+from clearance_kernels.metadata import BLOCK_SIZE, AttentionMetadata, require
+from clearance_kernels.ops.attention import paged_attention, rope_kv_write
+
+SEGMENT = 128  # as in csrc/segment.h
+SPLIT_ROWS = 8  # up to this many rows, threads split each row's context between them
+MAX_HEAD_DIM = 1024  # a thread keeps a segment of heads on its stack
+
+
+def cache_arguments(cache: Tensor, head_dim: int) -> tuple[Argument, ...]:
+    """A C `Cache`."""
+    blocks, kv_heads = cache.shape[:2]
+    expect_shape("cache", cache, blocks, kv_heads, 2, BLOCK_SIZE, head_dim)
+    if head_dim > MAX_HEAD_DIM:
+        raise ValueError(f"the C kernels take heads of up to {MAX_HEAD_DIM} dimensions, not {head_dim}")
+    strides, size = cache.stride(), cache.element_size()
+    if strides[3] != head_dim:
+        raise ValueError(f"each block of the cache must be contiguous, and its strides are {strides}")
+    in_bytes = strides[0] * size, strides[1] * size, strides[2] * size
+    return Raw(cache), *in_bytes, blocks, kv_heads, head_dim, dtype_code(cache.dtype)
+
+
+@rope_kv_write.register("CPU")
+def _rope_kv_write(
+    q: Tensor, k: Tensor, v: Tensor, angles: Tensor | None, cache: Tensor, metadata: AttentionMetadata
+) -> Tensor:
+    require(metadata, AttentionMetadata)
+    rows, heads, head_dim = q.shape
+    expect_shape("k", k, rows, cache.shape[1], head_dim)
+    expect_shape("v", v, *k.shape)
+    expect_shape("slots", metadata.slots, rows)
+    out = new(rows, heads, head_dim)
+    write = *strided(k), *strided(v), *cache_arguments(cache, head_dim), metadata.slots
+    launch("rope_kv_write", rows, *rotate_arguments(q, angles, out), *write)
+    return out
+
+
+@paged_attention.register("CPU")
+def _paged_attention(
+    q: Tensor, cache: Tensor, metadata: AttentionMetadata, scale: float, window: int = 0, chunk: int = 0
+) -> Tensor:
+    require(metadata, AttentionMetadata)
+    rows, heads, head_dim = q.shape
+    tables = metadata.block_tables
+    requests, table_width = tables.shape
+    expect_shape("query_starts", metadata.query_starts, requests + 1)
+    expect_shape("positions", metadata.positions, rows)
+    if heads % cache.shape[1]:
+        raise ValueError(f"{heads} query heads cannot share {cache.shape[1]} key heads evenly")
+    out = new(rows, heads, head_dim)
+    split_rows = min(rows, SPLIT_ROWS)
+    partials = new(split_rows, heads, -(-table_width * BLOCK_SIZE // SEGMENT), 2 + head_dim)
+    inputs = *strided(q), heads, *cache_arguments(cache, head_dim)
+    batch = metadata.query_starts, metadata.positions, tables, requests, tables.stride(0), table_width
+    launch("paged_attention", rows, *inputs, *batch, float(scale), window, chunk, partials, split_rows, *strided(out))
+    return out
