@@ -43,14 +43,14 @@ class LayerKind(StrEnum):
         return self in (LayerKind.GATED_DELTA, LayerKind.MAMBA, LayerKind.LINEAR)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ModelFacts:
     """Accessors return None where the config is silent or holds nonsense."""
 
     config: Mapping[str, Any]
     name: str = ""
     commit: str | None = None
-    weights_bytes: int | None = None  # of the whole checkpoint, from safetensors metadata
+    parameters: Mapping[str, int] | None = None  # by safetensors dtype, where the hub gives them
 
     def with_overrides(self, overrides: Mapping[str, Any]) -> "ModelFacts":
         """Apply --hf-overrides: a nested config is updated, and any other value is replaced."""
@@ -58,7 +58,7 @@ class ModelFacts:
         for key, value in overrides.items():
             nested = key.endswith("_config") and isinstance(value, Mapping) and isinstance(config.get(key), Mapping)
             config[key] = {**config[key], **value} if nested else value
-        return replace(self, config=config, weights_bytes=None) if overrides else self
+        return replace(self, config=config, parameters=None) if overrides else self
 
     @cached_property
     def text(self) -> Mapping[str, Any]:

@@ -13,6 +13,9 @@ class Workload:
     # What the engine is told to load. None when only `args` names it.
     model: str | None = None
     facts_id: str | None = None  # the hub model that `model` is a copy of
+    facts_config_map: str | None = None
+    own_hub_access: bool = False  # a token, mirror or cache may show the pod models that we cannot see
+    in_pod: bool = False  # this check runs with the pod's own token and volumes
     version: str | None = None
     image: str | None = None
     fields: Settings = field(default_factory=Settings)  # from the resource's own fields

@@ -65,8 +65,8 @@ def model_limit(model: ModelFacts, *, scale_yarn: bool = True, no_window: bool =
     if "gemma3" in model.model_type:  # its stated length is already scaled
         return limit
     factor = 1.0
-    for rope in _rope_sections(model):
-        kind = _rope_type(rope)
+    for rope in rope_sections(model):
+        kind = rope_type(rope)
         if kind in ("su", "longrope", "llama3") or ("yarn" in kind and not scale_yarn):
             continue
         factor = _positive(rope.get("factor")) or factor
@@ -83,12 +83,12 @@ def _may_be_forced(case: Case) -> bool:
 
 def _unextended_length(model: ModelFacts) -> int | None:
     """LongRoPE costs quality on short prompts, so it is used only on request."""
-    if any(_rope_type(rope) in ("longrope", "su") for rope in _rope_sections(model)):
+    if any(rope_type(rope) in ("longrope", "su") for rope in rope_sections(model)):
         return model.number("original_max_position_embeddings")
     return None
 
 
-def _rope_sections(model: ModelFacts) -> list[Mapping[str, Any]]:
+def rope_sections(model: ModelFacts) -> list[Mapping[str, Any]]:
     """One section, or one for each kind of layer."""
     rope = model.text.get("rope_scaling") or model.text.get("rope_parameters")
     if not isinstance(rope, Mapping):
@@ -96,7 +96,7 @@ def _rope_sections(model: ModelFacts) -> list[Mapping[str, Any]]:
     return [section for section in rope.values() if isinstance(section, Mapping)] or [rope]
 
 
-def _rope_type(rope: Mapping[str, Any]) -> str:
+def rope_type(rope: Mapping[str, Any]) -> str:
     return str(rope.get("rope_type") or rope.get("type") or "default")
 
 

@@ -1,0 +1,91 @@
+"""Our engine's vision encoder: its graphs' token budgets, and its limits."""
+
+from collections.abc import Iterator
+
+from clearance.case import Case
+from clearance.engine import support
+from clearance.findings import Finding, rule
+from clearance.memory.parameters import vision_tower
+from clearance.model import ModelFacts
+from clearance.plan import Encoder
+from clearance.settings import UNKNOWN
+from clearance.values import short_list
+
+INVALID = rule("engine-encoder", "encoder", "error", "Clearance's engine cannot run these encoder settings.")
+GRAPHS_OFF = rule("encoder-graphs-off", "encoder", "adjustment", "Encoder graph settings have no effect as given.")
+
+CUDAGRAPH = "compilation_config.cudagraph_mm_encoder"
+BUDGETS = "compilation_config.encoder_cudagraph_token_budgets"
+ITEMS = "compilation_config.encoder_cudagraph_max_vision_items_per_batch"
+LIMITS = "limit_mm_per_prompt"
+
+DEFAULT_IMAGES = 16
+MAX_BUDGETS, MAX_BUDGET = 64, 2**17
+
+
+def choose_encoder(case: Case, backend: str | None, step_tokens: int | None) -> tuple[Encoder | None, list[Finding]]:
+    settings, model = case.settings, case.model
+    wanted, budgets, items = settings.get(CUDAGRAPH, False), settings.get(BUDGETS), settings.get(ITEMS)
+    limits = {name: count for name, count in settings.section(LIMITS).items() if count is not UNKNOWN}
+    findings = list(_setting_faults(case, limits, budgets, items))
+    if model is None or findings:
+        return None, findings
+    sees = model.architecture in support.VISION_ARCHITECTURES and model.is_multimodal
+    if not sees or limits.get("image") == 0 or settings.get("language_model_only"):
+        why = "images are turned off" if sees else f"{model.architecture} takes no images in Clearance's engine"
+        asked = [key for key in (CUDAGRAPH, BUDGETS, ITEMS) if settings.get(key)] + [LIMITS] * any(limits.values())
+        return None, [INVALID(settings.field(key), why, f"remove {settings.name(key)}") for key in asked]
+
+    obstacle = "enforce_eager is set" if settings.get("enforce_eager") else None
+    if backend == "TORCH":
+        obstacle = "the TORCH backend's attention cannot be captured"
+    if wanted and obstacle:
+        findings.append(GRAPHS_OFF(settings.field(CUDAGRAPH), f"{obstacle}, so the encoder runs eagerly", "remove one"))
+    elif budgets and not wanted:
+        message = "token budgets have no effect without encoder graphs"
+        findings.append(GRAPHS_OFF(settings.field(BUDGETS), message, settings.fix(CUDAGRAPH, True)))
+    captured = wanted and not obstacle
+    sizes = tuple(sorted(set(budgets or _inferred_budgets(case, model, step_tokens, items)))) if captured else ()
+    usual_items = min(sizes[-1] // min(_item_tokens(model), sizes[-1]), sizes[0]) if sizes else 1
+    encoder = Encoder(
+        cudagraph=bool(captured),
+        token_budgets=sizes,
+        max_items_per_batch=items or usual_items,
+        tp_mode=settings.get("mm_encoder_tp_mode", "weights"),
+        limit_per_prompt={"image": limits.get("image", DEFAULT_IMAGES)},
+    )
+    return encoder, findings
+
+
+def _setting_faults(
+    case: Case, limits: dict[str, object], budgets: list[int] | None, items: int | None
+) -> Iterator[Finding]:
+    settings = case.settings
+    for modality, count in limits.items():
+        if type(count) is not int or count < 0 or (modality != "image" and count):
+            message = f"Clearance's engine takes a number of images, not {modality}: {count}"
+            yield INVALID(settings.field(f"{LIMITS}.{modality}"), message, settings.fix(LIMITS, {"image": 4}))
+    if budgets and (min(budgets) < 1 or max(budgets) > MAX_BUDGET or len(budgets) > MAX_BUDGETS):
+        message = f"{short_list(budgets)} is not a list of up to {MAX_BUDGETS} budgets from 1 to {MAX_BUDGET} tokens"
+        yield INVALID(settings.field(BUDGETS), message, f"remove {settings.name(BUDGETS)} to have them inferred")
+    elif items is not None and not 0 <= items <= min(budgets or [MAX_BUDGET]):
+        smallest = min(budgets or [MAX_BUDGET])
+        message = f"{items} items cannot share the smallest budget, {smallest} tokens"
+        yield INVALID(settings.field(ITEMS), message, settings.fix(ITEMS, smallest))
+
+
+def _item_tokens(model: ModelFacts) -> int:
+    """The output of one tile where tiles have a fixed size, else of a small image."""
+    tower, scale = vision_tower(model), ModelFacts({**model.config, "text_config": None}).number("scale_factor")
+    side, patch = tower.number("image_size"), tower.number("patch_size")
+    return min(max((side // patch // scale) ** 2, 1), MAX_BUDGET) if side and patch and scale else 64
+
+
+def _inferred_budgets(case: Case, model: ModelFacts, step_tokens: int | None, items: int | None) -> list[int]:
+    """Doubling from one item up to a step. On a CPU, where padding costs compute, there are sizes in between."""
+    smallest = max(_item_tokens(model), items or 0)
+    largest = max(min(step_tokens or 2048, 8192), smallest)
+    doublings = [smallest << shift for shift in range(14)]
+    if case.hardware and case.hardware.is_cpu:
+        doublings += [size * 3 // 2 for size in doublings[1:]]
+    return [size for size in doublings if size < largest] + [largest]

@@ -1,0 +1,64 @@
+"""What our engine implements. Whatever is not listed here is denied."""
+
+from clearance.graphs import Support
+from clearance.model import LayerKind
+
+BLOCK_SIZE = 16
+MIN_CAPABILITY = (8, 0)
+
+ARCHITECTURES = frozenset(
+    {
+        "LlamaForCausalLM",
+        "Qwen2ForCausalLM",
+        "Qwen3ForCausalLM",
+        "Qwen3MoeForCausalLM",
+        "OPTForCausalLM",
+        "Llama4ForCausalLM",
+        "Llama4ForConditionalGeneration",
+        "DeepseekV3ForCausalLM",
+        "DeepseekV32ForCausalLM",
+        "Qwen3_5ForCausalLM",
+        "Qwen3_5ForConditionalGeneration",
+        "Qwen3_5MoeForCausalLM",
+        "Qwen3_5MoeForConditionalGeneration",
+        "Idefics3ForConditionalGeneration",
+        "SmolVLMForConditionalGeneration",
+        "Qwen3VLForConditionalGeneration",
+    }
+)
+
+# These take images, and their encoders can be captured. Any other multimodal checkpoint serves text only.
+VISION_ARCHITECTURES = frozenset(
+    {
+        "Idefics3ForConditionalGeneration",
+        "SmolVLMForConditionalGeneration",
+        "Qwen3VLForConditionalGeneration",
+        "Qwen3_5ForConditionalGeneration",
+        "Qwen3_5MoeForConditionalGeneration",
+    }
+)
+
+LAYER_KINDS = (
+    LayerKind.FULL,
+    LayerKind.SLIDING,
+    LayerKind.CHUNKED,
+    LayerKind.MLA,
+    LayerKind.SPARSE_MLA,
+    LayerKind.GATED_DELTA,
+)
+
+# TORCH is the plain reference. It reads lengths on the host, so a recording has to break around its attention.
+GRAPH_SUPPORT = {
+    "CPU": dict.fromkeys(LAYER_KINDS, Support.ALWAYS),
+    "TRITON": dict.fromkeys(LAYER_KINDS, Support.ALWAYS),
+    "TORCH": dict.fromkeys(LAYER_KINDS, Support.NEVER),
+}
+
+ROPE_TYPES = frozenset({"default", "linear", "llama3", "yarn", "mrope"})
+
+SPECULATIVE_METHODS = ("ngram", "draft_model", "eagle3", "mtp")
+WITHOUT_EAGLE3 = frozenset({"OPTForCausalLM"})
+METHOD_ALIASES = {"deepseek_mtp": "mtp", "qwen3_5_mtp": "mtp"}
+
+# FP8 weights, with a scale for each channel or each block. The keys are `quant_method`s.
+QUANTIZATION = ("fp8", "fbgemm_fp8", "compressed-tensors")

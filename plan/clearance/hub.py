@@ -1,0 +1,151 @@
+"""The two requests that give a hub model's facts."""
+
+import json
+import os
+import re
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
+
+from clearance.model import Gap, Missing, ModelFacts
+
+if TYPE_CHECKING:
+    import httpx
+
+MAX_CONFIG_BYTES = 2 * 2**20
+_HUB_ID = re.compile(r"(\w[-.\w]{0,95}/)?\w[-.\w]{0,95}", re.ASCII)
+
+
+@dataclass(frozen=True)
+class HubConfig:
+    endpoint: str = "https://huggingface.co"
+    token: str | None = field(default=None, repr=False)
+    ca_file: str | None = None
+    offline: bool = False
+    deadline: float = 3.0  # seconds for all of one workload's look-ups
+    cache_dir: Path | None = None  # huggingface_hub's downloads, read when the hub cannot be
+
+    @classmethod
+    def from_env(cls, env: Mapping[str, str] = os.environ, *, deadline: float = 10.0) -> "HubConfig":
+        """Read the variables that huggingface_hub reads."""
+        cache_home = env.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+        home = Path(env.get("HF_HOME") or Path(cache_home, "huggingface"))
+        token = env.get("HF_TOKEN") or env.get("HUGGING_FACE_HUB_TOKEN")
+        token_file = env.get("HF_TOKEN_PATH") or home / "token"
+        if not token and os.path.isfile(token_file) and os.access(token_file, os.R_OK):
+            token = Path(token_file).read_text(errors="replace")
+        return cls(
+            endpoint=env.get("HF_ENDPOINT") or cls.endpoint,
+            token=(token or "").strip() or None,
+            offline=env.get("HF_HUB_OFFLINE", "").lower() in ("1", "true", "yes", "on"),
+            deadline=deadline,
+            cache_dir=Path(env.get("HF_HUB_CACHE") or home / "hub"),
+        )
+
+
+def is_hub_id(name: str) -> bool:
+    return _HUB_ID.fullmatch(name) is not None and ".." not in name and not name.endswith(".gguf")
+
+
+def parse_config(raw: bytes | str, name: str, commit: str | None = None) -> ModelFacts | Missing:
+    if len(raw) > MAX_CONFIG_BYTES:
+        return Missing(Gap.UNREADABLE, f"it is over {MAX_CONFIG_BYTES // 2**20} MiB")
+    try:
+        config = json.loads(raw.removeprefix("\ufeff") if isinstance(raw, str) else raw)
+    except (ValueError, RecursionError) as error:
+        return Missing(Gap.UNREADABLE, f"it is not JSON: {error}")
+    if not isinstance(config, dict):
+        return Missing(Gap.UNREADABLE, "it is not a JSON object")
+    return ModelFacts(config, name, commit)
+
+
+def parse_parameters(counts: Any) -> dict[str, int] | None:
+    valid = isinstance(counts, dict) and all(type(count) is int and 0 <= count < 2**63 for count in counts.values())
+    return dict(counts) if valid and counts else None
+
+
+class Hub:
+    """Safe to share between threads. httpx is imported on the first request, which an offline check never makes."""
+
+    def __init__(self, config: HubConfig) -> None:
+        self._config = config
+        self._client: httpx.Client | None = None
+        self._lock = threading.Lock()
+
+    def config(self, name: str, revision: str) -> ModelFacts | Missing:
+        reply = self._get(f"/{name}/resolve/{quote(revision, safe='')}/config.json")
+        if isinstance(reply, Missing):
+            return reply
+        status, headers, body = reply
+        code = headers.get("x-error-code")
+        if status == 200:
+            commit = headers.get("x-repo-commit", "")
+            return parse_config(body, name, commit if re.fullmatch("[0-9a-f]{40}", commit) else None)
+        if code == "GatedRepo" or status == 403:
+            return Missing(Gap.NO_ACCESS)
+        if code == "EntryNotFound":
+            return Missing(Gap.UNREADABLE, "the repository has none")
+        if code == "RevisionNotFound":
+            return Missing(Gap.NOT_FOUND, f"{name} has no revision {revision} on the hub")
+        if status == 401 and self._config.token and code != "RepoNotFound":
+            return Missing(Gap.NO_ACCESS)
+        if status in (401, 404):  # to a stranger, the hub answers 401 for private and absent models alike
+            return Missing(Gap.NOT_FOUND, f"the hub has no {'' if self._config.token else 'public '}model {name}")
+        return Missing(Gap.HUB_DOWN, f"HTTP {status}")
+
+    def parameters(self, name: str, revision: str) -> dict[str, int] | None:
+        reply = self._get(f"/api/models/{name}/revision/{quote(revision, safe='')}?expand[]=safetensors")
+        try:
+            return (
+                None
+                if isinstance(reply, Missing)
+                else parse_parameters(json.loads(reply[2])["safetensors"]["parameters"])
+            )
+        except (ValueError, KeyError, TypeError, RecursionError):
+            return None
+
+    def _get(self, path: str) -> tuple[int, dict[str, str], bytes] | Missing:
+        import httpx
+
+        try:
+            client = self._connect()
+            start = url = httpx.URL(self._config.endpoint.rstrip("/") + path)
+            headers: dict[str, str] = {}
+            for _ in range(5):
+                with client.stream("GET", url) as reply:
+                    headers |= dict(reply.headers)  # the commit comes with the redirect
+                    if not reply.has_redirect_location:
+                        return reply.status_code, headers, _limited_body(reply)
+                    url = url.join(reply.headers["location"])
+                if (url.scheme, url.netloc) != (start.scheme, start.netloc):
+                    return Missing(Gap.HUB_DOWN, f"it redirects to another host, {url.host}")
+            return Missing(Gap.HUB_DOWN, "too many redirects")
+        except httpx.LocalProtocolError:  # its text would show the header
+            return Missing(Gap.HUB_DOWN, "the token holds characters that HTTP cannot send")
+        except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError) as error:
+            return Missing(Gap.HUB_DOWN, str(error) or type(error).__name__)
+
+    def _connect(self) -> "httpx.Client":
+        import httpx
+
+        with self._lock:
+            if self._client is None:
+                context = httpx.create_ssl_context()
+                if self._config.ca_file:
+                    context.load_verify_locations(self._config.ca_file)
+                headers = {"authorization": f"Bearer {self._config.token}"} if self._config.token else {}
+                # Longer than the deadline, so that a late answer still reaches the cache.
+                self._client = httpx.Client(verify=context, headers=headers, timeout=self._config.deadline + 10)
+            return self._client
+
+
+def _limited_body(reply: "httpx.Response") -> bytes:
+    body = bytearray()
+    for chunk in reply.iter_bytes():
+        body += chunk
+        if len(body) > MAX_CONFIG_BYTES:
+            break
+    return bytes(body)

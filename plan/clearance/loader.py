@@ -1,0 +1,153 @@
+"""Finds a model's facts: in a ConfigMap, in a folder, or on the hub, with a cache and a deadline."""
+
+import json
+import os
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from clearance.hub import MAX_CONFIG_BYTES, Hub, HubConfig, is_hub_id, parse_config, parse_parameters
+from clearance.model import Facts, Gap, Missing, ModelFacts
+from clearance.resolve import draft_name, read
+from clearance.workload import Workload
+
+FACTS_VERSION = "1"
+CACHE_ENTRIES = 1024
+MAX_LOOKUPS = 64  # in flight at once
+KEEP_FACTS, KEEP_REFUSAL, KEEP_OUTAGE = 600.0, 30.0, 5.0  # seconds
+
+
+@dataclass
+class _Lookup:
+    done: threading.Event = field(default_factory=threading.Event)
+    result: ModelFacts | Missing = field(default=Missing(Gap.HUB_DOWN, "it is too slow"))
+    expires: float = float("inf")
+
+
+class FactLoader:
+    """Safe to share between threads. It reads a model's own path only if `local` says that this disk is the pod's."""
+
+    def __init__(self, hub: HubConfig | None = None, models_dir: Path | str | None = None, *, local: bool = False):
+        self._config = hub or HubConfig.from_env()
+        self._hub = Hub(self._config)
+        self._models_dir = Path(models_dir) if models_dir else None
+        self._local = local
+        self._lookups: OrderedDict[tuple[str, str], _Lookup] = OrderedDict()
+        self._copies: dict[str, ModelFacts | Missing] = {}
+        self._lock = threading.Lock()
+        self._slots = threading.Semaphore(MAX_LOOKUPS)
+
+    def facts_for(self, workload: Workload, config_map: Mapping[str, str] | None = None) -> Facts:
+        """`config_map` is the data of the ConfigMap that the workload names, if it was found."""
+        reading = read(workload)
+        settings = reading.settings
+        until = time.monotonic() + self._config.deadline
+        name = settings.get("hf_config_path") or reading.model
+        revision = settings.get("revision")
+        target: ModelFacts | Missing
+        if config_map is not None:
+            target = from_config_map(config_map, name or "")
+        elif workload.facts_id and not (self._local and name and os.path.isdir(name)):
+            target = self.load(workload.facts_id, revision, until)
+        elif workload.facts_config_map and not self._local:
+            target = Missing(Gap.UNREADABLE, f"the ConfigMap {workload.facts_config_map} was not found")
+        elif name:
+            target = self.load(name, revision, until)
+        else:
+            target = Missing(Gap.NOT_ON_HUB, "its name is not known yet")
+        draft = draft_name(settings)
+        return Facts(target, self.load(draft, settings.get("speculative_config.revision"), until) if draft else None)
+
+    def load(self, name: str, revision: str | None = None, until: float | None = None) -> ModelFacts | Missing:
+        """`until` is a deadline on the monotonic clock."""
+        if self._local and os.path.isdir(name):
+            return _read_file(Path(name, "config.json"), name)
+        if not is_hub_id(name):
+            if self._local and name.startswith(("/", ".")) and not os.path.exists(name):
+                return Missing(Gap.NOT_FOUND, f"there is no folder {name}")
+            return Missing(Gap.NOT_ON_HUB)
+        if self._models_dir and name not in self._copies and os.path.isfile(self._models_dir / name / "config.json"):
+            self._copies[name] = _read_file(self._models_dir / name / "config.json", name)
+        if name in self._copies:
+            return self._copies[name]
+        revision = str(revision or "main")
+        if self._config.offline:
+            return self._downloaded(name, revision) or Missing(Gap.OFFLINE)
+        lookup = self._lookup(name, revision)
+        lookup.done.wait(self._config.deadline if until is None else max(until - time.monotonic(), 0))
+        result = lookup.result
+        if isinstance(result, Missing) and result.gap is not Gap.UNREADABLE:
+            return self._downloaded(name, revision) or result
+        return result
+
+    def _lookup(self, name: str, revision: str) -> _Lookup:
+        """The cached look-up, or a new one. It has a thread of its own, so that no caller waits past its deadline."""
+        key = (name, revision)
+        with self._lock:
+            lookup = self._lookups.get(key)
+            if lookup is None or lookup.expires < time.monotonic():
+                lookup = _Lookup()
+                if not self._slots.acquire(blocking=False):
+                    lookup.done.set()
+                    return lookup
+                self._lookups[key] = lookup
+                threading.Thread(target=self._fetch, args=(lookup, name, revision), daemon=True).start()
+            self._lookups.move_to_end(key)
+            if len(self._lookups) > CACHE_ENTRIES:
+                self._lookups.popitem(last=False)
+            return lookup
+
+    def _fetch(self, lookup: _Lookup, name: str, revision: str) -> None:
+        keep = KEEP_OUTAGE
+        try:
+            lookup.result = found = self._hub.config(name, revision)
+            if isinstance(found, ModelFacts):
+                lookup.result = replace(found, parameters=self._hub.parameters(name, found.commit or revision))
+                keep = KEEP_FACTS
+            elif found.gap is not Gap.HUB_DOWN:
+                keep = KEEP_REFUSAL
+        finally:
+            lookup.expires = time.monotonic() + keep
+            lookup.done.set()
+            self._slots.release()
+
+    def _downloaded(self, name: str, revision: str) -> ModelFacts | None:
+        if self._config.cache_dir is None or ".." in revision:
+            return None
+        folder = self._config.cache_dir / f"models--{name.replace('/', '--')}"
+        try:
+            commit = (folder / "refs" / revision).read_text().strip()
+        except (OSError, ValueError):
+            commit = revision
+        found = _read_file(folder / "snapshots" / commit / "config.json", name, commit)
+        return found if isinstance(found, ModelFacts) else None
+
+
+def to_config_map(model: ModelFacts) -> dict[str, str]:
+    data = {"version": FACTS_VERSION, "config.json": json.dumps(model.config, indent=2) + "\n"}
+    if model.parameters:
+        data["parameters.json"] = json.dumps(model.parameters)
+    return data
+
+
+def from_config_map(data: Mapping[str, str], name: str) -> ModelFacts | Missing:
+    if data.get("version", FACTS_VERSION) != FACTS_VERSION:
+        return Missing(Gap.UNREADABLE, f"the ConfigMap has version {data['version']}, and we read {FACTS_VERSION}")
+    if "config.json" not in data:
+        return Missing(Gap.UNREADABLE, "the ConfigMap has no key config.json")
+    found = parse_config(data["config.json"], name)
+    counts = parse_config(data.get("parameters.json", "{}"), name)
+    if isinstance(found, Missing) or isinstance(counts, Missing):
+        return found
+    return replace(found, parameters=parse_parameters(counts.config))
+
+
+def _read_file(path: Path, name: str, commit: str | None = None) -> ModelFacts | Missing:
+    try:
+        with path.open("rb") as file:
+            return parse_config(file.read(MAX_CONFIG_BYTES + 1), name, commit)
+    except (OSError, ValueError) as error:
+        return Missing(Gap.UNREADABLE, str(error))

@@ -1,0 +1,163 @@
+"""The memory rules, and the plan's figures."""
+
+from bisect import bisect_left
+from dataclasses import replace
+
+from clearance.case import Case
+from clearance.findings import Finding, Severity, rule
+from clearance.memory.footprint import CPU_CACHE_VARIABLE, Footprint, footprint
+from clearance.plan import Memory, Plan
+from clearance.rules.context import is_auto
+from clearance.rules.parallelism import splits_evenly
+from clearance.values import GIB, ceil_div, size
+
+WEIGHTS = rule("weights-too-large", "memory", "error", "The weights alone need more memory than there is.")
+CACHE = rule("kv-cache-too-small", "memory", "error", "The cache cannot hold one request of the full context length.")
+TIGHT = rule("memory-tight", "memory", "warning", "By an estimate, the weights and one full request do not fit.")
+UNCHECKED = rule("memory-unchecked", "memory", "unchecked", "Some of the memory that will be used is not counted.")
+
+# A bound is proof only when none of these is in doubt.
+_DECIDING = (
+    "tensor_parallel_size",
+    "pipeline_parallel_size",
+    "data_parallel_size",
+    "dtype",
+    "quantization",
+    "cpu_offload_gb",
+    "gpu_memory_utilization",
+    "kv_cache_dtype",
+    "kv_cache_memory_bytes",
+    "hf_overrides",
+)
+
+
+def estimate(case: Case, plan: Plan) -> Memory:
+    """The likely figures for a plan. For vLLM, `state_slots` counts the blocks that can each hold a state."""
+    used = footprint(case, plan)
+    return figures(used, plan) if used else Memory(device_bytes=case.hardware.memory_bytes if case.hardware else None)
+
+
+def figures(used: Footprint, plan: Plan) -> Memory:
+    room = max(used.room.likely, 0) if used.room else None
+    block_size = max(plan.block_size or 16, 1)
+    per_token = round(used.cache.per_token)
+    blocks = room // (per_token * block_size) if room is not None and per_token else None
+    slot = used.cache.state_bytes // used.cache.state_groups
+    unmeasured = replace(used, fixed_cache=None).room if plan.memory.measured_cache_bytes is not None else used.room
+    return Memory(
+        device_bytes=used.device,
+        budget_bytes=used.budget,
+        weights_bytes=used.weights.likely,
+        overhead_bytes=used.overhead,
+        estimated_cache_bytes=max(unmeasured.likely, 0) if unmeasured else None,
+        measured_cache_bytes=plan.memory.measured_cache_bytes,
+        kv_bytes_per_token=per_token,
+        kv_blocks=blocks,
+        kv_tokens=None if blocks is None else blocks * block_size,
+        state_bytes_per_slot=slot or None,
+        state_slots=room // slot if room is not None and slot else None,
+    )
+
+
+def fit(case: Case, plan: Plan) -> tuple[Plan, list[Finding]]:
+    """Add the memory figures to a prediction of vLLM, and lower a context length of `auto` to what fits."""
+    used = footprint(case, plan)
+    if used is None:
+        return replace(plan, memory=estimate(case, plan)), unknown_shapes(case)
+    if is_auto(case) and plan.max_model_len:
+        plan = replace(plan, max_model_len=longest_context(used, plan) or plan.max_model_len)
+    findings = check_fit(case, plan, used)
+    if case.settings.get("enable_lora"):
+        message = "the memory of LoRA adapters is not counted"
+        findings.append(UNCHECKED(case.settings.field("enable_lora"), message, "leave room for --max-loras adapters"))
+    return replace(plan, memory=figures(used, plan)), findings
+
+
+def unknown_shapes(case: Case) -> list[Finding]:
+    if case.model is None:
+        return []  # reported with the missing facts
+    message = "the model's config lacks the usual shapes, so the weights and the cache are not counted"
+    return [UNCHECKED(case.workload.path("model"), message, "watch the engine's memory on its first start")]
+
+
+def check_fit(case: Case, plan: Plan, used: Footprint) -> list[Finding]:
+    settings = case.settings
+    severity = Severity.ERROR if settings.known(*_DECIDING) else Severity.WARNING
+    if used.budget is not None and used.weights.least > used.budget:
+        message = f"the weights take at least {size(used.weights.least)} of the {_allowance(case, plan, used)}"
+        return [WEIGHTS(_hardware_field(case), message, _more_memory(case, plan, used), severity=severity)]
+
+    room, length = used.room, plan.max_model_len
+    if room is None or length is None or length < 1 or settings.get("num_gpu_blocks_override"):
+        return []
+    field = settings.field("max_model_len")
+    least = used.cache.least(1 if is_auto(case) else _whole_blocks(length, plan))
+    if least > room.least:
+        message = f"one request of {length:,} tokens needs {size(least)} of KV cache, but "
+        if used.fixed_cache is not None:
+            message += f"the cache has {size(used.fixed_cache)}"
+        else:
+            message += f"the weights leave at most {size(room.least)} of the {_allowance(case, plan, used)}"
+        return [CACHE(field, message, _cache_fix(case, plan, used), severity=severity)]
+    likely = _likely(used, plan, length)
+    if likely > room.likely:
+        message = f"one request of {length:,} tokens needs about {size(likely)} of cache, and about "
+        message += f"{size(max(room.likely, 0))} is left beside {size(used.weights.likely)} of weights"
+        return [TIGHT(field, message, _cache_fix(case, plan, used))]
+    if used.fixed_cache and used.budget and used.weights.likely + used.fixed_cache > used.budget:
+        message = f"{size(used.weights.likely)} of weights and a cache of {size(used.fixed_cache)} exceed the "
+        return [TIGHT(_hardware_field(case), message + _allowance(case, plan, used), "ask for a smaller cache")]
+    return []
+
+
+def longest_context(used: Footprint, plan: Plan) -> int | None:
+    """The longest context, up to the plan's, that is likely to fit. None if that is not known or is none at all."""
+    room, length = used.room, plan.max_model_len
+    if room is None or length is None:
+        return None
+    lengths = range(1, min(length, 2**40) + 1)
+    return bisect_left(lengths, True, key=lambda tokens: _likely(used, plan, tokens) > room.likely) or None
+
+
+def _likely(used: Footprint, plan: Plan, length: int) -> int:
+    return used.cache.likely(_whole_blocks(length, plan), plan.max_num_batched_tokens or 2048)
+
+
+def _whole_blocks(length: int, plan: Plan) -> int:
+    block_size = max(plan.block_size or 16, 1)
+    return ceil_div(length, block_size) * block_size
+
+
+def _allowance(case: Case, plan: Plan, used: Footprint) -> str:
+    if case.hardware is None or case.hardware.is_cpu:
+        return f"{size(used.budget or 0)} that the memory limit allows"
+    share = f" at {plan.gpu_memory_utilization:g} utilization" if used.budget != used.device else ""
+    return f"{size(used.budget or 0)} allowed on each {case.hardware.name}{share}"
+
+
+def _hardware_field(case: Case) -> str:
+    return case.workload.path("pod" if case.hardware and case.hardware.is_cpu else "accelerator")
+
+
+def _cache_fix(case: Case, plan: Plan, used: Footprint) -> str:
+    longest = longest_context(used, plan)
+    if longest is None:
+        return _more_memory(case, plan, used)
+    shorter = case.settings.fix("max_model_len", longest // 1024 * 1024 or longest)
+    return f"{shorter}, or {_more_memory(case, plan, used)}"
+
+
+def _more_memory(case: Case, plan: Plan, used: Footprint) -> str:
+    needed = _likely(used, plan, plan.max_model_len or 1)
+    if used.fixed_cache is not None and plan.memory.measured_cache_bytes is None and needed > used.fixed_cache:
+        if "kv_cache_memory_bytes" in case.settings:
+            return case.settings.fix("kv_cache_memory_bytes", needed)
+        return f"set {CPU_CACHE_VARIABLE}={ceil_div(needed, GIB)}"
+    tensor = plan.tensor_parallel_size or 1
+    if case.hardware is None or case.hardware.is_cpu:
+        return f"raise the memory limit to {ceil_div(tensor * (used.weights.likely + used.overhead + needed), GIB)}Gi"
+    for ranks in (2, 4, 8, 16, 32, 64):
+        wider = footprint(case, plan, tensor=ranks) if ranks > tensor and splits_evenly(case.model, ranks) else None
+        if wider and wider.room and wider.room.likely >= _likely(wider, plan, plan.max_model_len or 1):
+            return f"{case.settings.fix('tensor_parallel_size', ranks)} on {ranks} GPUs"
+    return "choose a GPU with more memory, or a quantised checkpoint"

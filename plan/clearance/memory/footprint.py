@@ -1,0 +1,143 @@
+"""What a plan puts on one rank, and what that rank has."""
+
+from dataclasses import dataclass, replace
+
+from clearance.case import Case
+from clearance.memory.cache import CacheShape, cache_shape
+from clearance.memory.parameters import vision_tower
+from clearance.memory.weights import Bytes, weights_bytes
+from clearance.model import ModelFacts
+from clearance.plan import Plan
+from clearance.rules.dtype import BYTES
+from clearance.values import GIB, MIB
+
+CPU_CACHE_VARIABLE = "VLLM_CPU_KVCACHE_SPACE"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Footprint:
+    weights: Bytes
+    cache: CacheShape
+    overhead: int
+    device: int | None
+    budget: int | None
+    fixed_cache: int | None  # a cache size that the user set, or that the engine measured
+
+    @property
+    def room(self) -> Bytes | None:
+        """For the cache: `least` if the weights take their least and nothing else takes any."""
+        if self.fixed_cache is not None:
+            return Bytes(self.fixed_cache, self.fixed_cache)
+        if self.budget is None:
+            return None
+        return Bytes(self.budget - self.weights.least, self.budget - self.weights.likely - self.overhead)
+
+
+def footprint(case: Case, plan: Plan, *, tensor: int | None = None) -> Footprint | None:
+    """None when the model's shapes are not known. `tensor` tries another tensor-parallel size."""
+    model = case.model
+    if model is None:
+        return None
+    tensor = tensor or _count(case, "tensor_parallel_size")
+    weights, cache = _weights(case, model, plan, tensor), _cache(case, model, plan, tensor)
+    if weights is None or cache is None:
+        return None
+    fixed_cache = _fixed_cache(case, plan)
+    device = budget = case.hardware.memory_bytes if case.hardware else None
+    if case.hardware and case.hardware.is_cpu:
+        container = device or case.workload.memory_limit
+        device = budget = container and container // tensor
+    elif device and fixed_cache is None:
+        budget = int(device * min(plan.gpu_memory_utilization or 1, 1))
+    overhead = _overhead(case, model, plan, tensor)
+    return Footprint(
+        weights=weights, cache=cache, overhead=overhead, device=device, budget=budget, fixed_cache=fixed_cache
+    )
+
+
+def _count(case: Case, key: str) -> int:
+    value = case.settings.get(key, 1)
+    return value if isinstance(value, int) and value > 0 else 1
+
+
+def _weights(case: Case, model: ModelFacts, plan: Plan, tensor: int) -> Bytes | None:
+    settings = case.settings
+    element = BYTES.get(plan.dtype or "", 2)
+    ranks = tensor * _count(case, "pipeline_parallel_size")
+    expert_ranks = ranks * _count(case, "data_parallel_size") * _count(case, "prefill_context_parallel_size")
+    packed = settings.get("load_format") in ("bitsandbytes", "gguf")
+    quantization = settings.get("load_format") if packed else settings.get("quantization")
+    weights = weights_bytes(model, element, ranks=ranks, expert_ranks=expert_ranks, quantization=quantization)
+    if weights is None:
+        return None
+    if plan.engine == "clearance" and plan.attention_backend == "CPU" and model.quantization:
+        weights = Bytes(weights.least, weights.likely * element)  # the C kernels widen FP8 while loading
+    if case.draft and (draft := weights_bytes(case.draft, element, ranks=ranks, expert_ranks=ranks)):
+        weights += Bytes(0, draft.likely)  # it may share the target's embeddings
+    if settings.get("offload_group_size"):
+        return Bytes(0, weights.likely // 2)
+    offload = settings.get("cpu_offload_gb", 0)
+    offloaded = int(offload * GIB) if isinstance(offload, int | float) and 0 < offload < 2**20 else 0
+    return Bytes(max(weights.least - offloaded, 0), max(weights.likely - offloaded, 0))
+
+
+def _cache(case: Case, model: ModelFacts, plan: Plan, tensor: int) -> CacheShape | None:
+    ours = plan.engine == "clearance"
+    element = _kv_element(model, plan)
+    shape = cache_shape(model, element, tensor, fp8_index=not ours)
+    if shape is None:
+        return None
+    if ours:  # one block table serves every layer, the drafter's too
+        draft = cache_shape(case.draft, element, tensor, fp8_index=False) if case.draft else None
+        drafter = shape.one_layer if plan.drafter and plan.drafter.method == "mtp" else 0
+        return CacheShape(full=shape.per_token + (draft.per_token if draft else drafter), state_bytes=shape.state_bytes)
+    stages = _count(case, "pipeline_parallel_size")
+    split = stages * _count(case, "decode_context_parallel_size") * _count(case, "prefill_context_parallel_size")
+    return replace(
+        shape,
+        full=shape.full / split,
+        sliding=shape.sliding / split,
+        chunked=shape.chunked / split,
+        state_bytes=shape.state_bytes // stages,
+    )
+
+
+def _kv_element(model: ModelFacts, plan: Plan) -> float:
+    name = plan.kv_cache_dtype or "auto"
+    if name in BYTES:
+        return BYTES[name]
+    if name != "auto":
+        return 1 if "8" in name and "turbo" not in name else 0.375
+    # A checkpoint can ask for an 8-bit cache, and some releases give one to sparse models unasked.
+    if plan.engine != "clearance" and (model.quantization.get("kv_cache_scheme") or model.is_sparse):
+        return 1
+    return BYTES.get(plan.dtype or "", 2)
+
+
+def _fixed_cache(case: Case, plan: Plan) -> int | None:
+    if plan.memory.measured_cache_bytes is not None:
+        return plan.memory.measured_cache_bytes
+    stated = case.settings.get("kv_cache_memory_bytes")
+    if isinstance(stated, int) and stated > 0:
+        return stated
+    if plan.engine == "vllm" and case.hardware and case.hardware.is_cpu:
+        default = "4" if (plan.version or "").startswith("0.10.") and not case.workload.env_open_ended else None
+        gibibytes = case.workload.env.get(CPU_CACHE_VARIABLE, default) or ""
+        if gibibytes.isdecimal() and len(gibibytes) < 9:
+            return int(gibibytes) * GIB or None
+    return None
+
+
+def _overhead(case: Case, model: ModelFacts, plan: Plan, tensor: int) -> int:
+    """The runtime itself, one step's activations, the sampler's copies of the logits, and encoder graphs."""
+    on_cpu = case.hardware is not None and case.hardware.is_cpu
+    element = 4 if on_cpu else BYTES.get(plan.dtype or "", 2)
+    hidden = model.hidden_size or 0
+    activations = max(plan.max_num_batched_tokens or 2048, 0) * (8 * hidden + 12 * hidden // tensor) * element
+    logits = max(plan.max_num_seqs or 256, 0) * (model.vocab_size or 0) * (4 if on_cpu else 12)
+    encoder = 0
+    if plan.encoder and plan.encoder.token_budgets:
+        tower = vision_tower(model)
+        patches = (model.config.get("scale_factor") == 4 and 16) or (tower.number("spatial_merge_size") or 1) ** 2
+        encoder = max(*plan.encoder.token_budgets, 0) * patches * (tower.hidden_size or 0) * 16 * element
+    return (400 * MIB if on_cpu else GIB) + activations + logits + encoder

@@ -1,0 +1,108 @@
+"""Parameter counts, from the shapes in a config."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+
+from clearance.model import LayerKind, ModelFacts
+
+
+@dataclass(frozen=True)
+class Parameters:
+    embeddings: int  # these and `vision` are rarely quantised
+    vision: int
+    dense: int
+    experts: int
+
+    @property
+    def total(self) -> int:
+        return self.embeddings + self.vision + self.dense + self.experts
+
+
+@lru_cache(maxsize=256)
+def count_parameters(model: ModelFacts) -> Parameters | None:
+    """Where a config leaves room for doubt, the smaller count. None if the main shapes are missing."""
+    hidden = model.hidden_size
+    if hidden is None or not model.layer_kinds:
+        return None
+    mixers = {kind: _mixer(model, kind, hidden) for kind in set(model.layer_kinds)}
+    dense = sum(mixers[kind] for kind in model.layer_kinds)
+
+    matrices = 3 if _is_gated(model) else 2
+    dense_width = model.number("intermediate_size_mlp", "intermediate_size", "ffn_dim", "n_inner") or 0
+    expert_width = model.expert_size or 0
+    shared_width = model.number("shared_expert_intermediate_size", "moe_shared_expert_intermediate_size") or (
+        expert_width * (model.number("n_shared_experts") or model.text_model_type.startswith("llama4"))
+    )
+    blocks = [index for index in range(len(model.layer_kinds)) if _has_feed_forward(model, index)]
+    sparse = sum(_has_experts(model, index) for index in blocks) if model.num_experts else 0
+    dense += matrices * hidden * ((len(blocks) - sparse) * dense_width + sparse * shared_width)
+    expert_input = model.number("moe_latent_size") or hidden
+    experts = sparse * model.num_experts * matrices * expert_input * expert_width
+
+    tied = model.text.get("tie_word_embeddings", model.config.get("tie_word_embeddings", model.num_experts == 0))
+    embeddings = (model.vocab_size or 0) * hidden * (1 if tied else 2)
+    per_layer_width = model.number("hidden_size_per_layer_input") or 0
+    embeddings += (model.number("vocab_size_per_layer_input") or 0) * per_layer_width * len(model.layer_kinds)
+    return Parameters(embeddings, _vision(model), dense, experts)
+
+
+def vision_tower(model: ModelFacts) -> ModelFacts:
+    section = model.config.get("vision_config")
+    return ModelFacts(section if isinstance(section, Mapping) else {})
+
+
+def _vision(model: ModelFacts) -> int:
+    tower = vision_tower(model)
+    return 12 * (tower.number("embed_dim", "hidden_size") or 0) ** 2 * (tower.number("depth") or tower.num_layers or 0)
+
+
+def _mixer(model: ModelFacts, kind: LayerKind, hidden: int) -> int:
+    """The part of a layer that mixes tokens."""
+
+    def number(*keys: str) -> int:
+        return model.number(*keys) or 0
+
+    heads = model.num_heads or 0
+    if kind is LayerKind.NONE:
+        return 0
+    if kind is LayerKind.GATED_DELTA:
+        keys = number("linear_num_key_heads") * number("linear_key_head_dim")
+        values = number("linear_num_value_heads") * number("linear_value_head_dim")
+        return hidden * (2 * keys + 3 * values)
+    if kind.is_recurrent:
+        return 3 * hidden * (number("mamba_num_heads") * number("mamba_head_dim") or hidden)
+    if model.is_mla:
+        rank, rope, nope, value = map(number, ("kv_lora_rank", "qk_rope_head_dim", "qk_nope_head_dim", "v_head_dim"))
+        query_rank, query = number("q_lora_rank"), heads * (nope + rope)
+        queries = query_rank * (hidden + query) if query_rank else hidden * query
+        return queries + hidden * (rank + rope) + rank * heads * (nope + value) + heads * value * hidden
+    key = model.head_size or 0
+    gate = heads * key if model.text.get("attn_output_gate") else 0
+    return hidden * (gate + (heads + (model.num_kv_heads or 0)) * (key + (number("v_head_dim") or key)))
+
+
+def _is_gated(model: ModelFacts) -> bool:
+    activation = model.text.get("mlp_hidden_act") or model.text.get("hidden_act")
+    return activation in ("silu", "swish", "swiglu") or model.text_model_type.startswith(("gemma", "llama"))
+
+
+def _has_feed_forward(model: ModelFacts, index: int) -> bool:
+    if LayerKind.NONE in model.layer_kinds:  # each layer is either a mixer or a feed-forward block
+        return model.layer_kinds[index] is LayerKind.NONE
+    return model.num_heads is not None
+
+
+def _has_experts(model: ModelFacts, index: int) -> bool:
+    text = model.text
+    if model.per_layer("hybrid_override_pattern", index) == "-" or model.per_layer("moe_layer_freq", index) == 0:
+        return False
+    if (named := model.per_layer("mlp_layer_types", index)) is not None:
+        return bool(named != "dense")
+    if isinstance(text.get("moe_layers"), list):
+        return index in text["moe_layers"]
+    if isinstance(text.get("mlp_only_layers"), list) and index in text["mlp_only_layers"]:
+        return False
+    first = model.number("first_k_dense_replace", "num_dense_layers", "moe_layer_start_index") or 0
+    step = model.number("interleave_moe_layer_step", "decoder_sparse_step", "expert_layer_period", "moe_layer_freq")
+    return index >= first and (index + 1) % (step or 1) == 0

@@ -1,0 +1,86 @@
+"""The bytes of weights on one rank."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from clearance.memory.parameters import count_parameters
+from clearance.model import ModelFacts
+
+_FLOAT_BYTES = {"F32": 4, "BF16": 2, "F16": 2}
+_FEWEST_BITS = 1.5  # for a quantisation that we cannot read
+
+# Families whose shapes `count_parameters` is known to read rightly, so that nearly all of its count is certain.
+_COUNTED = ("llama", "qwen", "mistral", "mixtral", "gemma", "deepseek_v2", "deepseek_v3", "kimi_k2", "gpt_oss", "opt")
+_COUNTED += ("glm4_moe", "glm_moe", "minimax_m2", "mimo_v2", "nemotron_h", "phi3")
+
+
+@dataclass(frozen=True)
+class Bytes:
+    least: int  # it cannot be less
+    likely: int
+
+    def __add__(self, other: "Bytes") -> "Bytes":
+        return Bytes(self.least + other.least, self.likely + other.likely)
+
+
+def weights_bytes(
+    model: ModelFacts, element: int, *, ranks: int, expert_ranks: int, quantization: str | None = None
+) -> Bytes | None:
+    """`element` is the size of an unquantised weight. `quantization` is applied while loading, if it is named."""
+    section = model.quantization or ({"quant_method": quantization} if quantization else {})
+    counted = count_parameters(model)
+    stored = _stored_bytes(model, element) if not section or model.quantization else None
+    if counted is None:
+        return None if stored is None else Bytes(int(0.7 * stored / expert_ranks), stored // ranks)
+
+    bits = _bits(section) if section else 8.0 * element
+    expert_bits = 4.0 if model.text.get("expert_dtype") == "fp4" else bits
+    experts = counted.experts / expert_ranks / 8
+    least = (counted.dense / ranks / 8) * (bits or _FEWEST_BITS) + experts * (expert_bits or _FEWEST_BITS)
+    least += counted.embeddings / ranks * (min(element, 0.5) if section else element)
+
+    # Four-bit formats carry scales, and in a mixture of experts usually leave the dense layers alone.
+    likely_bits, likely_expert_bits = (4.5 if each is None or each == 4 else each for each in (bits, expert_bits))
+    if counted.experts and likely_bits < 8:
+        likely_bits = 8.0 * element
+    likely = (counted.embeddings + counted.vision) * element / ranks
+    likely += counted.dense / ranks / 8 * likely_bits + experts * likely_expert_bits
+
+    least *= 0.98 if model.text_model_type.startswith(_COUNTED) else 0.75
+    if stored is not None:
+        share = (counted.total - counted.experts) / ranks + counted.experts / expert_ranks
+        likely = stored * share / max(counted.total, 1)
+    return Bytes(int(min(least, likely)), int(likely))
+
+
+def _stored_bytes(model: ModelFacts, element: int) -> int | None:
+    """From the hub's counts. It counts packed integers in several ways, so only floats are trusted."""
+    if not model.parameters:
+        return None
+    floats = sum(count for name, count in model.parameters.items() if name in _FLOAT_BYTES)
+    small_floats = sum(count for name, count in model.parameters.items() if name.startswith("F8"))
+    if floats + small_floats < 0.999 * sum(model.parameters.values()):
+        return None
+    return floats * element + small_floats
+
+
+def _bits(section: Mapping[str, Any]) -> float | None:
+    """The width of the narrowest quantised weight."""
+    groups = section.get("config_groups")
+    schemes = [group.get("weights") for group in _values(groups) if isinstance(group, Mapping)]
+    widths = [scheme.get("num_bits") for scheme in schemes if isinstance(scheme, Mapping)]
+    widths += [section.get("bits"), section.get("w_bit")]
+    stated = [float(width) for width in widths if isinstance(width, int | float) and 1 <= width <= 16]
+    if stated:
+        return min(stated)
+    name = f"{section.get('quant_method')} {section.get('quant_algo')}".lower()
+    if section.get("load_in_8bit"):
+        return 8
+    if any(word in name for word in ("fp4", "int4", "w4", "awq", "bitsandbytes")):
+        return 4
+    return 8 if "fp8" in name or "int8" in name else None
+
+
+def _values(section: object) -> list[Any]:
+    return list(section.values()) if isinstance(section, Mapping) else []

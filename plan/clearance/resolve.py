@@ -1,0 +1,169 @@
+"""settings + model facts + hardware facts -> Plan + findings. Pure: it reads no file, network or clock."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from clearance import hardware as hardware_facts
+from clearance import memory, vllm
+from clearance.case import Case, Prediction, Reading
+from clearance.containers import escape
+from clearance.engine import arguments as engine_arguments
+from clearance.engine.decide import decide
+from clearance.findings import Finding, Severity, has_error
+from clearance.hardware import Hardware
+from clearance.model import Facts, Missing, ModelFacts
+from clearance.plan import Plan
+from clearance.rules import facts as fact_rules
+from clearance.rules import parallelism, pod
+from clearance.settings import UNKNOWN, UNRESOLVED, Settings
+from clearance.workload import Workload
+
+SHARED_RULES = (
+    fact_rules.accelerator_known,
+    fact_rules.draft_vocabulary_matches,
+    parallelism.heads_divide,
+    parallelism.experts_exist,
+    parallelism.gpus_suffice,
+    pod.shm_suffices,
+    pod.memory_limit_suffices,
+    pod.server_reachable,
+)
+_DRAFTS_WITHOUT_MODEL = ("ngram", "[ngram]", "ngram_gpu", "suffix")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resolution:
+    verdict: Literal["admit", "deny"]
+    findings: tuple[Finding, ...]  # the gravest first
+    plan: Plan | None = None  # None when denied
+    settings: Settings = field(default_factory=Settings)  # what was asked
+
+    # For the pod. `argv` is all that follows `serve`, escaped for the kubelet.
+    argv: tuple[str, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    image: str | None = None
+    gpu_count: int = 0
+    port: int = 8000
+    commit: str | None = None  # of the hub model that the pod will load
+
+    @property
+    def admitted(self) -> bool:
+        return self.verdict == "admit"
+
+    @property
+    def needs_pod_check(self) -> bool:
+        """Whether model facts were missing that the pod, with its own token and volumes, may have."""
+        return any(finding.rule in fact_rules.MODEL_RULES for finding in self.findings)
+
+
+def read(workload: Workload) -> Reading:
+    return vllm.read(workload) if workload.engine == "vllm" else engine_arguments.read(workload)
+
+
+def resolve(
+    workload: Workload, facts: Facts, hardware: Hardware | None = None, *, cache_bytes: int | None = None
+) -> Resolution:
+    """`hardware` defaults to the workload's accelerator. `cache_bytes` is what our engine measured on one rank."""
+    reading = read(workload)
+    case = Case(
+        workload=workload,
+        reading=reading,
+        model=_overridden(facts.target, reading.settings),
+        draft=facts.draft if isinstance(facts.draft, ModelFacts) else None,
+        hardware=hardware or _named_hardware(workload),
+    )
+    prediction = _predict_vllm(case) if workload.engine == "vllm" else decide(case, cache_bytes)
+    found = [*workload.findings, *reading.findings, *_gaps(case, facts)]
+    found += [finding for check in SHARED_RULES for finding in check(case)]
+    findings = judge([*found, *prediction.findings], workload, reading.settings)
+    if is_denied(findings, workload):
+        return Resolution(verdict="deny", findings=findings, settings=reading.settings)
+    on_cpu = case.hardware is not None and case.hardware.is_cpu
+    describes_source = case.model is not None and case.model.name == reading.model
+    return Resolution(
+        verdict="admit",
+        findings=findings,
+        plan=prediction.plan,
+        settings=reading.settings,
+        argv=tuple(escape(argument) for argument in prediction.argv),
+        env=prediction.env,
+        image=reading.image,
+        gpu_count=0 if on_cpu else workload.gpu_count or parallelism.gpus_needed(case),
+        port=reading.settings.get("port", 8000),
+        commit=case.model.commit if case.model and describes_source else None,
+    )
+
+
+def judge(findings: Sequence[Finding], workload: Workload, settings: Settings) -> tuple[Finding, ...]:
+    """Apply waivers, hide secrets, drop repeats, and put the gravest first."""
+    secrets = _secrets(workload, settings)
+    judged = dict.fromkeys(_masked(_waived(finding, workload), secrets) for finding in findings)
+    return tuple(sorted(judged, key=lambda finding: finding.severity.rank))
+
+
+def is_denied(findings: Sequence[Finding], workload: Workload) -> bool:
+    return has_error(findings) or (workload.strict and any(one.severity is Severity.ADJUSTMENT for one in findings))
+
+
+def draft_name(settings: Settings) -> str | None:
+    name = settings.get(fact_rules.DRAFT_MODEL)
+    needs_none = name in _DRAFTS_WITHOUT_MODEL or settings.get("speculative_config.method") in _DRAFTS_WITHOUT_MODEL
+    return name if isinstance(name, str) and not needs_none else None
+
+
+def _predict_vllm(case: Case) -> Prediction:
+    prediction = vllm.predict(case)
+    plan, findings = memory.fit(case, prediction.plan)
+    return replace(prediction, plan=plan, findings=[*prediction.findings, *findings])
+
+
+def _named_hardware(workload: Workload) -> Hardware | None:
+    return hardware_facts.named(workload.accelerator, workload.accelerator_memory) if workload.accelerator else None
+
+
+def _overridden(target: ModelFacts | Missing, settings: Settings) -> ModelFacts | None:
+    overrides = {key: value for key, value in settings.section("hf_overrides").items() if value is not UNKNOWN}
+    return target.with_overrides(overrides) if isinstance(target, ModelFacts) else None
+
+
+def _gaps(case: Case, facts: Facts) -> Iterator[Finding]:
+    workload, settings = case.workload, case.settings
+    if isinstance(facts.target, Missing):
+        field = "spec.model.id" if workload.facts_id and settings.has_fields else workload.path("model")
+        yield fact_rules.missing_model(workload, field, workload.facts_id or case.reading.model, facts.target)
+    if isinstance(facts.draft, Missing):
+        field = settings.field(fact_rules.DRAFT_MODEL)
+        yield fact_rules.missing_model(workload, field, draft_name(settings), facts.draft)
+
+
+def _waived(finding: Finding, workload: Workload) -> Finding:
+    """A waiver is a rule id, or `RULE:--flag` for the findings of that rule that name the flag."""
+    if is_denied([finding], workload):
+        for waiver in workload.waive:
+            rule, _, flag = waiver.partition(":")
+            if rule == finding.rule and (not flag or flag in re.findall(r"[-\w.]*\w", finding.message)):
+                return replace(finding, severity=Severity.WARNING)
+    return finding
+
+
+def _secrets(workload: Workload, settings: Settings) -> list[str]:
+    given = [settings.get("api_key"), settings.get("hf_token"), *map(workload.env.get, ("VLLM_API_KEY", "HF_TOKEN"))]
+    for flag, following in zip(workload.args, (*workload.args[1:], None), strict=False):
+        name, _, inline = flag.partition("=")
+        if re.fullmatch(r"--(api[-_]?k\w*|hf[-_]?tok\w*)", name):  # misspelt flags too
+            given.append(inline or following)
+    flat = [one for value in given for one in (value if isinstance(value, list | tuple) else [value])]
+    return [secret for secret in flat if isinstance(secret, str) and len(secret) > 3 and not secret.startswith("-")]
+
+
+def _masked(finding: Finding, secrets: list[str]) -> Finding:
+    def clean(text: str) -> str:
+        for secret in secrets:
+            text = text.replace(secret, "***")
+        text = text.replace(UNRESOLVED, "")
+        # Users' text goes on to terminals and API warnings, which control characters would corrupt.
+        return text if text.isprintable() else "".join(char if char.isprintable() else " " for char in text)
+
+    return replace(finding, field=clean(finding.field), message=clean(finding.message), fix=clean(finding.fix))

@@ -1,0 +1,216 @@
+"""From an InferenceService, as the API server would judge it, to a Workload."""
+
+import re
+from collections.abc import Iterator, Mapping
+from difflib import get_close_matches
+from functools import reduce
+from typing import Any, get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic.alias_generators import to_snake
+from pydantic_core import ErrorDetails
+
+from clearance import containers
+from clearance.findings import Finding, rule
+from clearance.hardware import mig_memory
+from clearance.settings import FIELDS, Setting, Settings
+from clearance.spec import API_VERSION, GROUP, Spec
+from clearance.values import human_int, quantity
+from clearance.workload import Workload
+
+UNKNOWN_FIELD = rule("unknown-field", "arguments", "error", "The resource has no such field.")
+INVALID_FIELD = rule("invalid-field", "arguments", "error", "A field is missing, or its value is not allowed.")
+RESERVED = rule("pod-name-reserved", "pod", "error", "A `pod` field uses a name that the operator needs for itself.")
+
+PVC_MOUNT = "/mnt/models"
+NAME_PATTERN = r"^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$"  # it also names the Service
+_PVC = re.compile(r"pvc://([a-z0-9](?:[-a-z0-9.]{0,251}[a-z0-9])?)(/.*)?")
+_LABEL_VALUE = re.compile(r"([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?")
+_LABEL_KEY = re.compile(r"([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
+_METADATA = """name generateName namespace labels annotations finalizers ownerReferences uid resourceVersion generation
+    creationTimestamp deletionTimestamp deletionGracePeriodSeconds managedFields selfLink""".split()  # noqa: SIM905
+_ATTRIBUTES = {key: [to_snake(part) for part in path.split(".")] for key, path in FIELDS.items()}
+
+
+def parse(resource: Mapping[str, Any]) -> tuple[Spec | None, list[Finding]]:
+    """The spec of a whole resource, or None with the reasons."""
+    spec, findings = parse_spec(resource.get("spec"))
+    findings = [*_envelope_faults(resource), *findings]
+    return (None if findings else spec), findings
+
+
+def parse_spec(spec: object) -> tuple[Spec | None, list[Finding]]:
+    try:
+        return Spec.model_validate(_without_nulls(spec or {}, Spec)), []
+    except ValidationError as failure:
+        by_field = {finding.field: finding for finding in map(_describe, failure.errors(include_url=False))}
+        return None, list(by_field.values())
+
+
+def claim_of(source: str) -> str | None:
+    """The claim in pvc://claim/path. It is mounted at PVC_MOUNT."""
+    match = _PVC.fullmatch(source)
+    return match[1] if match else None
+
+
+def workload_of(spec: Spec, config_maps: containers.ConfigMaps | None = None) -> Workload:
+    pod = spec.pod
+    container = {"env": pod.env, "envFrom": pod.env_from, "resources": pod.resources, "volumeMounts": pod.volume_mounts}
+    env = containers.environment(container, config_maps or {})
+    on_claim = _PVC.fullmatch(spec.model.source)
+    return Workload(
+        engine=spec.engine.name,
+        model=PVC_MOUNT + (on_claim[2] or "") if on_claim else spec.model.source,
+        facts_id=spec.model.id,
+        facts_config_map=spec.model.config_map_ref.name if spec.model.config_map_ref else None,
+        own_hub_access=spec.model.token_secret_ref is not None or env.reaches_more_models,
+        version=spec.engine.version,
+        image=spec.engine.image,
+        fields=Settings(dict(_settings(spec))),
+        args=tuple(containers.expand(argument, env.values) for argument in spec.engine.args),
+        env=env.values,
+        env_open_ended=env.open_ended,
+        files=containers.mounted_files(container, {"volumes": pod.volumes}, config_maps or {}),
+        accelerator=spec.hardware.accelerator,
+        accelerator_memory=quantity(spec.hardware.memory) or mig_memory(spec.hardware.resource_name or ""),
+        resource_name=spec.hardware.resource_name,
+        gpu_count=spec.hardware.count,
+        shm_bytes=containers.shm_bytes(container, {"volumes": pod.volumes}, default=None),
+        memory_limit=containers.memory_limit(container),
+        strict=spec.admission.strict,
+        waive=frozenset(spec.admission.waive),
+        findings=(*_source_faults(spec), *_reserved_names(spec)),
+    )
+
+
+def _settings(spec: Spec) -> Iterator[tuple[str, Setting]]:
+    for key, attributes in _ATTRIBUTES.items():
+        value: Any = reduce(lambda section, name: getattr(section, name, None), attributes, spec)
+        if value is None:
+            continue
+        if key in ("max_model_len", "max_num_batched_tokens") and isinstance(value, str):
+            value = -1 if value == "auto" else human_int(value) or 0
+        elif key in ("compilation_config.cudagraph_mode", "attention_backend"):
+            value = value.upper()
+        elif key == "served_model_name":
+            value = [value]
+        yield key, Setting(value, f"spec.{FIELDS[key]}")
+    named = spec.model.served_name or any(re.match("--served[-_]", argument) for argument in spec.engine.args)
+    if claim_of(spec.model.source) and not named:  # or clients would have to know the mount path
+        yield "served_model_name", Setting([spec.model.source], "spec.model.source")
+
+
+def _source_faults(spec: Spec) -> Iterator[Finding]:
+    source = spec.model.source
+    if source.startswith("pvc:") and (claim_of(source) is None or ".." in source.split("/")):
+        yield INVALID_FIELD("spec.model.source", f"{source} is no path on a claim", "write pvc://CLAIM/PATH")
+    if spec.speculative is not None and not any(vars(spec.speculative).values()):
+        yield INVALID_FIELD("spec.speculative", "it is empty", "set method and numTokens, or remove it")
+
+
+def _reserved_names(spec: Spec) -> Iterator[Finding]:
+    pod = spec.pod
+    for field, items in (("sidecars", pod.sidecars), ("initContainers", pod.init_containers), ("volumes", pod.volumes)):
+        for index, item in enumerate(items):
+            name = containers.text(item.get("name"))
+            if name.startswith("clearance-") if field == "volumes" else name in ("engine", "check"):
+                yield RESERVED(f"spec.pod.{field}[{index}].name", f"the operator uses the name {name}", "rename it")
+    for field, keys in (("labels", pod.labels), ("annotations", pod.annotations)):
+        for key in keys:
+            if key.startswith(f"{GROUP}/") or key == "app.kubernetes.io/managed-by":
+                yield RESERVED(f"spec.pod.{field}", f"the operator sets {key}", "remove it")
+
+
+def _envelope_faults(resource: Mapping[str, Any]) -> Iterator[Finding]:
+    if resource.get("apiVersion", API_VERSION) != API_VERSION:
+        yield INVALID_FIELD("apiVersion", f"there is no {resource['apiVersion']}", f"set apiVersion: {API_VERSION}")
+    metadata = containers.mapping(resource, "metadata")
+    top = ["apiVersion", "kind", "metadata", "spec", "status"]
+    for prefix, section, known in (("", resource, top), ("metadata.", metadata, _METADATA)):
+        for key in section:
+            if key not in known:
+                yield _unknown(f"{prefix}{key}", str(key), known)
+    name = metadata.get("name") or (metadata.get("generateName") and f"{metadata['generateName']}"[:58] + "x")
+    if not isinstance(name, str) or not re.fullmatch(NAME_PATTERN, name):
+        message = f"{name} cannot name a Service" if name else "it is required"
+        fix = "use up to 63 lower-case letters, digits and dashes, starting with a letter"
+        yield INVALID_FIELD("metadata.name", message, fix)
+    namespace = metadata.get("namespace") or "default"
+    if not isinstance(namespace, str) or not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", namespace):
+        yield INVALID_FIELD("metadata.namespace", f"{namespace} is no namespace", "use lower-case letters and dashes")
+    for field in ("labels", "annotations"):
+        if not isinstance(metadata.get(field) or {}, Mapping):
+            yield INVALID_FIELD(f"metadata.{field}", "it must be a mapping", "write it as `key: value` lines")
+        for key, value in containers.mapping(metadata, field).items():
+            if not isinstance(value, str | None):
+                yield INVALID_FIELD(
+                    f"metadata.{field}.{key}", "it must be a string", f'write "{containers.text(value)}"'
+                )
+            elif not _LABEL_KEY.fullmatch(str(key)) or (field == "labels" and not _LABEL_VALUE.fullmatch(value or "")):
+                fix = "use up to 63 letters, digits, dots, dashes and underscores"
+                yield INVALID_FIELD(f"metadata.{field}.{key}", "Kubernetes does not allow this key or value", fix)
+
+
+def _without_nulls(value: object, section: type[BaseModel]) -> object:
+    """The API server drops a field that is null, as `args:` with nothing after it is."""
+    if not isinstance(value, dict):
+        return value
+    known = _children(section)
+    return {
+        key: _without_nulls(item, inner) if (inner := known.get(key)) else item
+        for key, item in value.items()
+        if item is not None or key not in known
+    }
+
+
+_CHILDREN: dict[type[BaseModel], dict[str, type[BaseModel] | None]] = {}
+
+
+def _children(section: type[BaseModel]) -> dict[str, type[BaseModel] | None]:
+    """Each field's name in YAML, with its class if it is a section itself."""
+    if section not in _CHILDREN:
+        children = {}
+        for name, field in section.model_fields.items():
+            kinds = (field.annotation, *get_args(field.annotation))
+            inner = (kind for kind in kinds if isinstance(kind, type) and issubclass(kind, BaseModel))
+            children[field.alias or name] = next(inner, None)
+        _CHILDREN[section] = children
+    return _CHILDREN[section]
+
+
+def _describe(error: ErrorDetails) -> Finding:
+    path, section, siblings = "spec", Spec, list(_children(Spec))
+    parts = [part for part in error["loc"] if not str(part).startswith("constrained-")]  # a union's branches
+    for part in parts:
+        path += f"[{part}]" if isinstance(part, int) else f".{part}"
+        siblings = list(_children(section))
+        section = _children(section).get(str(part)) or section
+    given, kind = error["input"], error["type"]
+    if kind in ("extra_forbidden", "invalid_key"):
+        return _unknown(path, str(parts[-1]), siblings)
+    if kind == "missing":
+        return INVALID_FIELD(path, "it is required", f"set {path.removeprefix('spec.')}")
+    shown = repr(given)[:80]
+    if len(parts) < len(error["loc"]):
+        return INVALID_FIELD(path, f"{shown} is not a number of tokens", "write a positive number such as 16384 or 16K")
+    if kind == "string_type" and isinstance(given, int | float):
+        return INVALID_FIELD(path, f"Kubernetes wants a string here, not {shown}", f'write "{containers.text(given)}"')
+    look_up = f"see kubectl explain clsvc.{re.sub('[^A-Za-z.].*', '', path)}"
+    if kind == "string_pattern_mismatch":
+        return INVALID_FIELD(path, f"{shown} does not have the form that this field takes", look_up)
+    if kind == "literal_error":
+        choices = [name for name in re.findall("'(.*?)'", error["msg"]) if name.isupper() or "NONE" not in error["msg"]]
+        near = get_close_matches(str(given).upper() if "NONE" in choices else str(given), choices, 1, 0)
+        return INVALID_FIELD(path, f"{shown} is not one of {', '.join(choices)}", f"set {parts[-1]}: {near[0]}")
+    wanted = "be a mapping" if kind == "model_type" else error["msg"].partition(" should ")[2]
+    return INVALID_FIELD(path, f"it must {wanted}" + ("" if kind.startswith("too_") else f", not {shown}"), look_up)
+
+
+def _unknown(path: str, key: str, known: list[str]) -> Finding:
+    near = get_close_matches(key, known, 1)
+    moved = [field for field in FIELDS.values() if field.rpartition(".")[2] == key]
+    if moved:
+        return UNKNOWN_FIELD(path, "there is no such field", f"move it to spec.{moved[0]}")
+    return UNKNOWN_FIELD(
+        path, "there is no such field", f"rename it to {near[0]}" if near else f"use {', '.join(known)}"
+    )

@@ -1,0 +1,101 @@
+"""Whether the model splits as asked, and whether the GPUs for it are there."""
+
+from collections.abc import Iterator
+
+from clearance.case import Case
+from clearance.findings import Finding, Severity, rule
+from clearance.model import ModelFacts
+from clearance.values import one_of
+
+HEADS = rule("heads-not-divisible", "parallelism", "error", "The tensor-parallel size does not divide the heads.")
+KV_HEADS = rule(
+    "kv-heads-not-divisible", "parallelism", "error", "KV heads can be neither split nor copied evenly over the ranks."
+)
+NO_EXPERTS = rule("expert-parallel-dense", "parallelism", "error", "Expert parallelism is asked of a dense model.")
+TOO_FEW = rule("gpus-too-few", "parallelism", "error", "The parallelism needs more GPUs than the pod or node has.")
+IDLE = rule("gpus-idle", "parallelism", "warning", "The pod holds GPUs that the parallelism does not use.")
+ON_CPU = rule("gpus-on-cpu", "parallelism", "error", "GPUs are requested together with a CPU accelerator.")
+
+TENSOR = "tensor_parallel_size"
+_RANK_KEYS = (TENSOR, "pipeline_parallel_size", "prefill_context_parallel_size", "data_parallel_size")
+
+
+def tensor_size(case: Case) -> int:
+    return _size(case, TENSOR)
+
+
+def gpus_needed(case: Case) -> int:
+    """Ranks in this pod."""
+    settings = case.settings
+    copies = _size(case, "data_parallel_size")
+    if settings.get("data_parallel_size_local") is not None:
+        copies = _size(case, "data_parallel_size_local")
+    elif settings.get("data_parallel_rank") is not None or settings.get("data_parallel_external_lb"):
+        copies = 1
+    ranks = tensor_size(case) * _size(case, "pipeline_parallel_size") * _size(case, "prefill_context_parallel_size")
+    return max(1, ranks * copies // _size(case, "nnodes"))
+
+
+def splits_evenly(model: ModelFacts | None, ranks: int) -> bool:
+    return model is None or (_uneven_heads(model, ranks) is None and _kv_heads_fit(model, ranks))
+
+
+def heads_divide(case: Case) -> Iterator[Finding]:
+    model, ranks = case.model, tensor_size(case)
+    if model is None or splits_evenly(model, ranks):
+        return
+    choices = [count for count in range(1, 65) if splits_evenly(model, count)]
+    nearest = min(choices, key=lambda count: (abs(count - ranks), count))
+    field, fix = case.settings.field(TENSOR), f"{case.settings.fix(TENSOR, nearest)} (it can be {one_of(choices)})"
+    if uneven := _uneven_heads(model, ranks):
+        yield HEADS(field, f"{ranks} ranks do not divide the model's {uneven}", fix)
+    else:
+        yield KV_HEADS(field, f"{model.num_kv_heads} KV heads cannot be shared evenly among {ranks} ranks", fix)
+
+
+def experts_exist(case: Case) -> Iterator[Finding]:
+    key, model = "enable_expert_parallel", case.model
+    if not case.settings.get(key) or model is None or model.num_experts:
+        return
+    if not any("expert" in name or "moe" in name for name, value in model.text.items() if value):
+        message = f"expert parallelism needs a mixture of experts, and {model.name or 'the model'} is dense"
+        yield NO_EXPERTS(case.settings.field(key), message, f"remove {case.settings.name(key)}")
+
+
+def gpus_suffice(case: Case) -> Iterator[Finding]:
+    workload, settings, hardware = case.workload, case.settings, case.hardware
+    count, needed, field = workload.gpu_count, gpus_needed(case), workload.path("count")
+    if hardware and hardware.is_cpu:
+        if count:
+            yield ON_CPU(field, f"{count} GPUs are requested for {hardware.name}", "remove the count, or name a GPU")
+        return
+    if count is not None and count < needed:
+        # Ray may find GPUs in other pods, and a flag that we cannot see may say that there are several.
+        elsewhere = "ray" in (settings.get("distributed_executor_backend"), settings.get("data_parallel_backend"))
+        certain = not elsewhere and settings.known("nnodes", "data_parallel_size_local", "data_parallel_rank")
+        fix = f"set count: {needed}" if settings.has_fields else f"request {needed} GPUs"
+        message = f"the parallelism needs {needed} GPU{'s' * (needed > 1)}, and the pod has {count}"
+        yield TOO_FEW(field, message, fix, severity=Severity.ERROR if certain else Severity.WARNING)
+    elif hardware and hardware.count is not None and hardware.count < (count or needed):
+        message = f"{count or needed} GPUs are needed, and the node has {hardware.count} of {hardware.name}"
+        yield TOO_FEW(settings.field(TENSOR) if count is None else field, message, "use fewer GPUs, or a larger node")
+    elif count is not None and count > needed and settings.known(*_RANK_KEYS) and _size(case, "nnodes") == 1:
+        fix = f"request {needed}"
+        if needed == tensor_size(case) and splits_evenly(case.model, count):
+            fix = f"{settings.fix(TENSOR, count)}, or {fix}"
+        yield IDLE(field, f"the pod holds {count} GPUs, and the parallelism uses {needed}", fix)
+
+
+def _size(case: Case, key: str) -> int:
+    value = case.settings.get(key, 1)
+    return value if isinstance(value, int) and value > 0 else 1
+
+
+def _uneven_heads(model: ModelFacts, ranks: int) -> str | None:
+    counts = {"attention heads": model.num_heads, "linear attention heads": model.number("linear_num_value_heads")}
+    return next((f"{count} {name}" for name, count in counts.items() if count and count % ranks), None)
+
+
+def _kv_heads_fit(model: ModelFacts, ranks: int) -> bool:
+    heads = model.num_kv_heads or 1
+    return max(heads, ranks) % min(heads, ranks) == 0

@@ -1,0 +1,56 @@
+"""Limits of the pod that stop an engine."""
+
+from collections.abc import Iterator
+
+from clearance.case import Case
+from clearance.findings import Finding, Severity, rule
+from clearance.rules.parallelism import gpus_needed
+from clearance.values import GIB, MIB, size
+
+SHM = rule("shm-too-small", "pod", "error", "/dev/shm is too small for the buffers that several ranks share.")
+MEMORY = rule("memory-limit-too-small", "pod", "error", "The container's memory limit cannot hold the engine itself.")
+UNREACHABLE = rule("server-unreachable", "pod", "error", "The server listens where its Service cannot reach it.")
+
+
+def shm_suffices(case: Case) -> Iterator[Finding]:
+    shm, ranks = case.workload.shm_bytes, gpus_needed(case)
+    if shm is None or ranks == 1 or shm >= 512 * MIB:
+        return
+    # Pages of shared memory count only once they are touched, so only a tiny limit is sure to fail.
+    yield SHM(
+        case.workload.path("pod"),
+        f"{ranks} ranks share buffers of several hundred MiB through /dev/shm, which holds {size(shm)}",
+        "mount an emptyDir with medium: Memory and a sizeLimit of 2Gi or more at /dev/shm",
+        severity=Severity.ERROR if shm < 16 * MIB else Severity.WARNING,
+    )
+
+
+def memory_limit_suffices(case: Case) -> Iterator[Finding]:
+    limit, ranks = case.workload.memory_limit, gpus_needed(case)
+    if limit is None:
+        return
+    # Each rank is a process that imports torch, and vLLM adds one for its API server.
+    processes = ranks + (case.workload.engine == "vllm")
+    least = processes * 200 * MIB
+    likely = processes * (512 * MIB if case.hardware and case.hardware.is_cpu else 2 * GIB)
+    if limit < likely:
+        need = f"at least {size(least)}" if limit < least else f"about {size(likely)}"
+        yield MEMORY(
+            case.workload.path("pod"),
+            f"the memory limit is {size(limit)}, and the engine's processes need {need} before any weights",
+            f"set resources.limits.memory: {max(2 * likely // GIB, 2)}Gi",
+            severity=Severity.ERROR if limit < least else Severity.WARNING,
+        )
+
+
+def server_reachable(case: Case) -> Iterator[Finding]:
+    settings = case.settings
+    if not settings.has_fields:
+        return  # a plain pod may well have a proxy beside the server
+    host, port = str(settings.get("host", "")), settings.get("port", 8000)
+    if host in ("localhost", "::1") or host.startswith("127."):
+        yield UNREACHABLE(settings.field("host"), f"nothing outside the pod can reach {host}", "remove --host")
+    if settings.get("uds"):
+        yield UNREACHABLE(settings.field("uds"), "a Service cannot reach a Unix socket", "remove --uds")
+    if not 0 < port < 65536 or ("port" in settings and not settings.known("port")):
+        yield UNREACHABLE(settings.field("port"), "the Service needs a fixed port from 1 to 65535", "set --port 8000")
