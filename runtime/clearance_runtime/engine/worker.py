@@ -24,6 +24,8 @@ from clearance_runtime.loading.caches import Caches
 from clearance_runtime.loading.checkpoint import FileCheckpoint, RandomCheckpoint
 from clearance_runtime.loading.config import Config
 from clearance_runtime.models.registry import build_model
+from clearance_runtime.sampling.draw import Row, draw_on_device
+from clearance_runtime.sampling.params import SamplingParams
 from clearance_runtime.speculation.drafter import ModelDrafter, load_drafter
 
 P = ParamSpec("P")
@@ -78,7 +80,7 @@ class Worker:
         """The bytes that are left for caches on the fullest rank."""
         blocks = ceil_div(self.plan.max_model_len, BLOCK_SIZE) + 1
         request_bytes = blocks * self.caches.block_bytes + (self.plan.query_len + 1) * self.caches.slot_bytes
-        left = self.device.cache_bytes(self.plan, request_bytes, self._largest_step)
+        left = self.device.cache_bytes(self.plan, request_bytes, self._largest_step, layers=len(list(self.caches)))
         if self.shard.size == 1:
             return left
         least = torch.tensor([left], device=self.device.where)
@@ -143,9 +145,11 @@ class Worker:
         self.prepare(replace(plan, memory=replace(plan.memory, kv_blocks=0, state_slots=0)))
         self.plan = plan
         length = min(ceil_div(plan.max_num_batched_tokens, plan.max_num_seqs), plan.max_model_len)
-        blocks = [SPARE_BLOCK] * ceil_div(length, BLOCK_SIZE)
+        blocks = [SPARE_BLOCK] * ceil_div(min(length + plan.query_len, plan.max_model_len), BLOCK_SIZE)
         count = min(plan.max_num_batched_tokens // length, plan.max_num_seqs)
         logits, _ = self.execute([Span([0] * length, 0, blocks, min(length, plan.query_len)) for _ in range(count)])
         assert logits is not None
-        logits.float().softmax(-1).sort()  # as much as the sampler needs
+        draw_on_device(logits.float(), [Row(SamplingParams(top_p=0.9), 0, 0)] * len(logits))
+        if self.drafter:
+            self.propose([Outcome(kept=1, next_token=0, wants_draft=True)] * count)
         self._last_step = [], ()

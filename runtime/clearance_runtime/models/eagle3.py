@@ -1,5 +1,7 @@
 """An EAGLE-3 head, in the checkpoint format of the `speculators` library."""
 
+from functools import reduce
+
 import torch
 from torch import Tensor
 
@@ -31,9 +33,13 @@ class Eagle3:
         config.require("hidden_act", "silu")
         hidden, eps = config["hidden_size"], config.get("rms_norm_eps", 1e-6)
         target.auxiliary_layers = auxiliary_layers(outer, len(target.layers))
-        gathered = len(target.auxiliary_layers) * target.embedding.matrix.in_features
+        count, width = len(target.auxiliary_layers), target.embedding.matrix.in_features
+        gathered = count * width
         self.feature_width: int = hidden
         self.input_norm = RMSNorm.load(builder, "input_norm", gathered, eps) if outer.get("norm_before_fc") else None
+        self.fc_norms = [
+            RMSNorm.load(builder, f"fc_norm.{i}", width, eps) for i in range(count) if outer.get("fc_norm")
+        ]
         self.fc = builder.matrix(Part("fc", hidden), in_features=gathered)
         self.embedding = target.embedding
         if builder.has("embed_tokens.weight"):
@@ -45,6 +51,7 @@ class Eagle3:
         ]
         self.hidden_norm = RMSNorm.load(builder, "layers.0.hidden_norm", hidden, eps)
         self.norm_before_residual = outer.get("norm_before_residual", False)
+        self.norm_output = outer.get("norm_output", False)
         self.norm = RMSNorm.load(builder, "norm", hidden, eps)
         self.rope = Rope(config, Heads.of(config).width, builder.device)
 
@@ -58,10 +65,13 @@ class Eagle3:
 
     def project(self, auxiliary: Tensor) -> Tensor:
         """From the target's auxiliary hidden states to this head's features."""
+        if self.fc_norms:
+            parts = auxiliary.chunk(len(self.fc_norms), dim=-1)
+            auxiliary = reduce(concat, (norm(part) for norm, part in zip(self.fc_norms, parts, strict=True)))
         return linear(auxiliary if self.input_norm is None else self.input_norm(auxiliary), self.fc)
 
     def forward(self, batch: Batch) -> tuple[Tensor, ...]:
-        """The normalised output, and the stream before that norm, which is the next draft step's features."""
+        """The normalised output, and the next draft step's features."""
         first, *rest = self.layers
         angles = self.rope(batch)
         normed = self.hidden_norm(batch.features)
@@ -71,7 +81,8 @@ class Eagle3:
         x = first.mlp(x)
         for layer in rest:
             x, residual, _ = layer(x, residual, angles, batch)
-        return self.norm.add(x, residual)
+        hidden, stream = self.norm.add(x, residual)
+        return hidden, hidden if self.norm_output else stream
 
     def logits(self, hidden: Tensor) -> Tensor:
         """Over the head's own vocabulary: `target_ids` maps it to the target's."""

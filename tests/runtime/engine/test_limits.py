@@ -1,0 +1,62 @@
+import os
+
+import pytest
+
+from clearance_runtime.engine import limits
+
+
+def tree(root, files):
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
+    return root
+
+
+@pytest.fixture
+def big_host(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(64)))
+
+
+V2 = {
+    "proc/self/cgroup": "0::/pod/engine\n",
+    "sys/fs/cgroup/pod/engine/cpu.max": "max 100000\n",
+    "sys/fs/cgroup/pod/engine/memory.max": "max\n",
+    "sys/fs/cgroup/pod/cpu.max": "450000 100000\n",
+    "sys/fs/cgroup/pod/memory.max": "1073741824\n",
+}
+# A container sees its own cgroup at the mount's root, under a path that names the host's.
+V1 = {
+    "proc/self/cgroup": "4:memory:/kubepods/x\n2:cpu,cpuacct:/kubepods/x\n0::/\n",
+    "sys/fs/cgroup/cpu/cpu.cfs_quota_us": "450000\n",
+    "sys/fs/cgroup/cpu/cpu.cfs_period_us": "100000\n",
+    "sys/fs/cgroup/memory/memory.limit_in_bytes": "1073741824\n",
+}
+
+
+@pytest.mark.parametrize("files", [V1, V2])
+def test_the_containers_limits_win_over_the_hosts(tmp_path, big_host, files):
+    root = tree(tmp_path, files)
+    assert limits.num_threads(root=root) == 4
+    assert limits.num_threads(ranks=2, root=root) == 2
+    assert limits.memory_limit(root) == 2**30
+
+
+def test_without_limits_each_physical_core_gets_a_thread(tmp_path, big_host):
+    siblings = {f"sys/devices/system/cpu/cpu{n}/topology/thread_siblings_list": f"{n % 32}" for n in range(64)}
+    unlimited = {
+        "sys/fs/cgroup/cpu/cpu.cfs_quota_us": "-1\n",
+        "sys/fs/cgroup/memory/memory.limit_in_bytes": "9223372036854771712\n",
+    }
+    root = tree(tmp_path, V1 | siblings | unlimited)
+    assert limits.num_threads(root=root) == 32
+    assert limits.memory_limit(root) is None
+
+
+def test_less_than_one_cpu_still_gets_a_thread(tmp_path, big_host):
+    assert limits.num_threads(root=tree(tmp_path, V2 | {"sys/fs/cgroup/pod/cpu.max": "50000 100000"})) == 1
+
+
+def test_omp_num_threads_is_honoured(tmp_path, big_host, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "7")
+    assert limits.num_threads(root=tree(tmp_path, V2)) == 7
