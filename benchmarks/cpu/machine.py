@@ -1,0 +1,46 @@
+"""The machine that the figures come from, and the limit that its memory sets."""
+
+import json
+import os
+import platform
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+
+from benchmarks.cpu.workloads import Workload
+
+
+def processor() -> str:
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    return next((line.split(":")[1].strip() for line in lines if line.startswith("model name")), platform.machine())
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0))
+
+
+def read_bandwidth(threads: int) -> float:
+    """Bytes a second: the best that torch reaches in reading a gibibyte, by summing it in three ways."""
+    torch.set_num_threads(threads)
+    matrix, vector = torch.ones(2**14, 2**14), torch.ones(2**14)
+    readers: list[Callable[[], object]] = [matrix.sum, lambda: matrix @ vector, lambda: vector @ matrix]
+    seconds = []
+    for read in readers * 5:
+        start = time.perf_counter()
+        read()
+        seconds.append(time.perf_counter() - start)
+    return matrix.nbytes / min(seconds)
+
+
+def memory_limit(folder: Path, workload: Workload, bandwidth: float) -> float | None:
+    """Tokens a second if a decode step only read the 16-bit weights and a float32 cache, once. None for a prefill."""
+    if workload.prompt > 1:
+        return None
+    config = json.loads((folder / "config.json").read_text())
+    head_dim = config["hidden_size"] // config["num_attention_heads"]
+    token_bytes = config["num_hidden_layers"] * config["num_key_value_heads"] * head_dim * 2 * 4
+    cached_tokens = workload.batch * (workload.context + workload.steps / 2)
+    step_bytes = (folder / "model.safetensors").stat().st_size + cached_tokens * token_bytes
+    return float(workload.batch * bandwidth / step_bytes)
