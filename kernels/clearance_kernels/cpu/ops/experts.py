@@ -1,0 +1,48 @@
+"""Experts are packed matrices, one after another."""
+
+import torch
+from torch import Tensor
+
+from clearance_kernels.cpu.launch import expect_shape, launch, new, strided
+from clearance_kernels.cpu.ops.linear import matrix_arguments
+from clearance_kernels.ops.experts import Experts, grouped_linear, pack_experts, sum_pairs
+from clearance_kernels.ops.linear import Matrix, pack
+
+
+@pack_experts.register("CPU")
+def _pack_experts(weights: Tensor) -> Experts:
+    count, out_features, in_features = weights.shape
+    for index, weight in enumerate(weights):
+        packed = pack(weight).data
+        if index == 0:
+            data = torch.empty((count, *packed.shape), dtype=packed.dtype)
+        data[index] = packed
+    return Experts(data, count, out_features, in_features, weights.dtype)
+
+
+@grouped_linear.register("CPU")
+def _grouped_linear(x: Tensor, experts: Experts, order: Tensor, starts: Tensor, weights: Tensor | None) -> Tensor:
+    rows, top_k = x.shape[:2]
+    pairs, width = rows * top_k, experts.out_features
+    expect_shape("x", x, rows, top_k, experts.in_features)
+    expect_shape("order", order, pairs)
+    expect_shape("starts", starts, experts.count + 1)
+    if weights is not None:
+        expect_shape("weights", weights, rows, top_k)
+    first = matrix_arguments(Matrix(experts.data[0], width, experts.in_features, experts.dtype))
+    out, inputs, products = new(rows, top_k, width), new(pairs, experts.in_features), new(pairs, width)
+    routed = order, starts, None if weights is None else weights.view(-1)
+    buffers = *strided(inputs), *strided(products), out, width
+    launch("grouped_linear", rows, *strided(x), top_k, *first, experts.count, *routed, *buffers)
+    return out
+
+
+@sum_pairs.register("CPU")
+def _sum_pairs(pairs: Tensor, shared: Tensor | None) -> Tensor:
+    rows, top_k, width = pairs.shape
+    if shared is not None:
+        expect_shape("shared", shared, rows, width)
+    out = new(rows, width)
+    added = (None, 0) if shared is None else strided(shared)
+    launch("sum_pairs", rows, *strided(pairs), *added, top_k, width, *strided(out))
+    return out

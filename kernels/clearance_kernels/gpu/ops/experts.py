@@ -1,0 +1,123 @@
+# mypy: allow-untyped-decorators
+"""All the experts of a layer in one launch, whose grid is large enough for any routing."""
+
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from clearance_kernels.gpu.matmul import multiply_tile, tiling
+from clearance_kernels.gpu.sizing import ceil_div, power_of_two
+from clearance_kernels.ops.experts import Experts, grouped_linear, sum_pairs
+
+_TILE_WIDTH = 1024
+
+
+@triton.jit
+def grouped_linear_kernel(
+    out: tl.tensor,
+    x: tl.tensor,
+    matrices: tl.tensor,
+    scales: tl.tensor,
+    order: tl.tensor,
+    starts: tl.tensor,
+    weights: tl.tensor,
+    token_stride: tl.tensor,
+    pair_stride: tl.tensor,
+    scales_stride: tl.tensor,
+    EXPERTS: tl.constexpr,
+    TILE_EXPERTS: tl.constexpr,
+    TOP_K: tl.constexpr,
+    OUT: tl.constexpr,
+    IN: tl.constexpr,
+    BLOCK_OUT: tl.constexpr,
+    BLOCK_IN: tl.constexpr,
+    TILE_ROWS: tl.constexpr,
+    TILE_OUT: tl.constexpr,
+    TILE_IN: tl.constexpr,
+) -> None:
+    """Each expert's pairs are cut into tiles, and the tiles are numbered on from expert to expert."""
+    tile = tl.program_id(1)
+    every = tl.arange(0, TILE_EXPERTS)
+    counts = tl.load(starts + every + 1, every < EXPERTS, 0) - tl.load(starts + every, every < EXPERTS, 0)
+    tiles = (counts + TILE_ROWS - 1) // TILE_ROWS
+    earlier = tl.cumsum(tiles, 0) <= tile
+    expert = tl.sum(earlier.to(tl.int32), 0).to(tl.int64)
+    if expert >= EXPERTS:
+        return
+
+    first = tl.load(starts + expert) + (tile - tl.sum(tl.where(earlier, tiles, 0), 0)) * TILE_ROWS
+    places = first + tl.arange(0, TILE_ROWS)
+    present = places < tl.load(starts + expert + 1)
+    pairs = tl.load(order + places, present, 0).to(tl.int64)
+    inputs = x + pairs // TOP_K * token_stride + pairs % TOP_K * pair_stride
+    outputs = tl.program_id(0) * TILE_OUT + tl.arange(0, TILE_OUT)
+    matrices += expert * OUT * IN
+    if scales is not None:
+        scales += expert * scales_stride
+    total = multiply_tile(
+        inputs, present, matrices, scales, outputs, OUT, IN, BLOCK_OUT, BLOCK_IN, TILE_ROWS, TILE_OUT, TILE_IN
+    )
+    if weights is not None:
+        total *= tl.load(weights + pairs)[None, :]
+    inside = present[None, :] & (outputs < OUT)[:, None]
+    tl.store(out + pairs[None, :] * OUT + outputs[:, None], total.to(out.dtype.element_ty), inside)
+
+
+@grouped_linear.register("TRITON")
+def _grouped_linear(x: Tensor, experts: Experts, order: Tensor, starts: Tensor, weights: Tensor | None) -> Tensor:
+    tokens, top_k, _ = x.shape
+    pairs, scales = tokens * top_k, experts.scales
+    out = x.new_empty((tokens, top_k, experts.out_features))
+    block = None if scales is None else experts.block
+    tiles = tiling(pairs // experts.count, experts.out_features, experts.in_features, block, x.element_size())
+    most_tiles = min(pairs // tiles["TILE_ROWS"] + experts.count, pairs)
+    grouped_linear_kernel[ceil_div(experts.out_features, tiles["TILE_OUT"]), most_tiles](
+        out,
+        x,
+        experts.data,
+        scales,
+        order,
+        starts,
+        weights,
+        x.stride(0),
+        x.stride(1) if top_k > 1 else 0,
+        0 if scales is None else scales.stride(0),
+        EXPERTS=experts.count,
+        TILE_EXPERTS=power_of_two(experts.count),
+        TOP_K=top_k,
+        **tiles,
+    )
+    return out
+
+
+@triton.jit
+def sum_pairs_kernel(
+    out: tl.tensor,
+    pairs: tl.tensor,
+    shared: tl.tensor,
+    token_stride: tl.tensor,
+    pair_stride: tl.tensor,
+    shared_stride: tl.tensor,
+    TOP_K: tl.constexpr,
+    WIDTH: tl.constexpr,
+    TILE: tl.constexpr,
+) -> None:
+    token = tl.program_id(0).to(tl.int64)
+    columns = tl.program_id(1) * TILE + tl.arange(0, TILE)
+    inside = columns < WIDTH
+    total = tl.zeros((TILE,), tl.float32)
+    for pair in tl.static_range(TOP_K):
+        total += tl.load(pairs + token * token_stride + pair * pair_stride + columns, inside, 0.0).to(tl.float32)
+    if shared is not None:
+        total += tl.load(shared + token * shared_stride + columns, inside, 0.0).to(tl.float32)
+    tl.store(out + token * WIDTH + columns, total.to(out.dtype.element_ty), inside)
+
+
+@sum_pairs.register("TRITON")
+def _sum_pairs(pairs: Tensor, shared: Tensor | None) -> Tensor:
+    tokens, top_k, width = pairs.shape
+    out = pairs.new_empty((tokens, width))
+    strides = *pairs.stride()[:2], 0 if shared is None else shared.stride(0)
+    grid = tokens, ceil_div(width, _TILE_WIDTH)
+    sum_pairs_kernel[grid](out, pairs, shared, *strides, TOP_K=top_k, WIDTH=width, TILE=_TILE_WIDTH)
+    return out

@@ -1,0 +1,147 @@
+# mypy: allow-untyped-decorators
+"""The indexer's scores and their top-k. The work follows each row's own context, however long the longest may be."""
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from clearance_kernels.gpu.ops.latent import context_length, count_splits, find_slots
+from clearance_kernels.gpu.sizing import ceil_div, power_of_two
+from clearance_kernels.metadata import BLOCK_SIZE, IndexerMetadata, require
+from clearance_kernels.ops.indexer import select_tokens
+
+_SMALLEST_DOT = 16
+_TILE_KEYS = 64
+_TILE_SCORES = 2048
+_MOST_SCORES = 2**26  # at once: 256 MiB. A larger batch goes through in runs of rows
+
+
+@triton.jit(do_not_specialize=["positions", "real_rows", "token_requests", "tables", "table_stride", "first_token"])
+def index_scores_kernel(
+    scores: tl.tensor,
+    q: tl.tensor,
+    head_weights: tl.tensor,
+    entries: tl.tensor,
+    positions: tl.tensor,
+    real_rows: tl.tensor,
+    token_requests: tl.tensor,
+    tables: tl.tensor,
+    table_stride: tl.tensor,
+    first_token: tl.tensor,
+    scores_stride: tl.tensor,
+    weights_stride: tl.tensor,
+    HEADS: tl.constexpr,
+    WIDTH: tl.constexpr,
+    TOP_K: tl.constexpr,
+    BLOCK: tl.constexpr,
+    TILE_HEADS: tl.constexpr,
+    TILE_KEYS: tl.constexpr,
+    TILE_WIDTH: tl.constexpr,
+) -> None:
+    """Scores are stored as integers that sort as the floats do."""
+    row = tl.program_id(0).to(tl.int64)
+    token = first_token + row
+    length = context_length(token, positions, real_rows)
+    if length <= TOP_K:
+        return
+    heads, columns = tl.arange(0, TILE_HEADS), tl.arange(0, TILE_WIDTH)[None, :]
+    inside = (heads < HEADS)[:, None] & (columns < WIDTH)
+    queries = tl.load(q + (token * HEADS + heads[:, None]) * WIDTH + columns, inside, 0.0)
+    weights = tl.load(head_weights + token * weights_stride + heads, heads < HEADS, 0.0).to(tl.float32)
+    table = tables + tl.load(token_requests + token).to(tl.int64) * table_stride
+    for start in range(tl.program_id(1) * TILE_KEYS, length, tl.num_programs(1) * TILE_KEYS):
+        at = start + tl.arange(0, TILE_KEYS)
+        seen = at < length
+        cached = entries + find_slots(table, at, seen, BLOCK)[:, None] * WIDTH
+        keys = tl.load(cached + columns, seen[:, None] & (columns < WIDTH), 0.0)
+        products = tl.dot(keys, tl.trans(queries), input_precision="ieee")
+        totals = tl.sum(tl.maximum(products, 0.0) * weights[None, :], 1)
+        bits = totals.to(tl.int32, bitcast=True)
+        tl.store(scores + row * scores_stride + at, tl.where(bits < 0, -(bits & 0x7FFFFFFF), bits), seen)
+
+
+@triton.jit
+def _find_threshold(scores: tl.tensor, length: tl.tensor, TOP_K: tl.constexpr, TILE: tl.constexpr) -> tl.tensor:
+    """The TOP_K-th highest score, found a byte at a time, and how many of its equals make the cut."""
+    digits = tl.arange(0, 256)
+    prefix, wanted = tl.zeros((), tl.int32), tl.full((), TOP_K, tl.int32)
+    for shift in tl.static_range(24, -8, -8):
+        counts = tl.zeros((256,), tl.int32)
+        for start in range(0, length, TILE):
+            at = start + tl.arange(0, TILE)
+            leading = tl.load(scores + at, at < length, 0) >> shift
+            # Scores out of the running count as the lowest digit, whose count decides nothing.
+            digit = leading + 128 if shift == 24 else tl.where(leading >> 8 == prefix, leading & 255, 0)
+            counts += tl.histogram(tl.where(at < length, digit, 0), 256)
+        found = tl.max(tl.where(tl.cumsum(counts, 0, reverse=True) >= wanted, digits, 0))
+        wanted -= tl.sum(tl.where(digits > found, counts, 0))
+        prefix = found - 128 if shift == 24 else prefix * 256 + found
+    return prefix, wanted
+
+
+@triton.jit(do_not_specialize=["positions", "real_rows", "first_token"])
+def top_positions_kernel(
+    out: tl.tensor,
+    scores: tl.tensor,
+    positions: tl.tensor,
+    real_rows: tl.tensor,
+    first_token: tl.tensor,
+    scores_stride: tl.tensor,
+    TOP_K: tl.constexpr,
+    TILE: tl.constexpr,
+) -> None:
+    row = tl.program_id(0).to(tl.int64)
+    length = context_length(first_token + row, positions, real_rows)
+    out += (first_token + row) * TOP_K
+    if length <= TOP_K:
+        for start in range(0, TOP_K, TILE):
+            at = start + tl.arange(0, TILE)
+            tl.store(out + at, tl.where(at < length, at, -1), at < TOP_K)
+    else:
+        scores += row * scores_stride
+        threshold, equals_left = _find_threshold(scores, length, TOP_K, TILE)
+        for start in range(0, length, TILE):
+            at = start + tl.arange(0, TILE)
+            values = tl.load(scores + at, at < length, 0)
+            equal = (at < length) & (values == threshold)
+            in_time = tl.cumsum(equal.to(tl.int32), 0) <= equals_left
+            taken = ((at < length) & (values > threshold)) | (equal & in_time)
+            tl.store(out + tl.cumsum(taken.to(tl.int32), 0) - 1, at, taken)
+            out += tl.sum(taken.to(tl.int32))
+            equals_left -= tl.sum(equal.to(tl.int32))
+
+
+@select_tokens.register("TRITON")
+def _select_tokens(q: Tensor, head_weights: Tensor, cache: Tensor, metadata: IndexerMetadata, top_k: int) -> Tensor:
+    require(metadata, IndexerMetadata)
+    (tokens, heads, width), tables = q.shape, metadata.block_tables
+    longest = tables.shape[1] * BLOCK_SIZE
+    run = min(max(_MOST_SCORES // longest, 1), tokens)
+    out, scores = tables.new_empty((tokens, top_k)), q.new_empty((run, longest), dtype=torch.int32)
+    inputs = q.contiguous(), head_weights, cache.view(-1, width)
+    context = metadata.positions, metadata.query_starts[-1:]
+    paging = metadata.token_requests, tables, tables.stride(0)
+    splits = count_splits(run, ceil_div(longest, _TILE_KEYS), q.device)
+    for first in range(0, tokens, run):
+        rows = min(run, tokens - first)
+        index_scores_kernel[rows, splits](
+            scores,
+            *inputs,
+            *context,
+            *paging,
+            first,
+            longest,
+            head_weights.stride(0),
+            HEADS=heads,
+            WIDTH=width,
+            TOP_K=top_k,
+            BLOCK=BLOCK_SIZE,
+            TILE_HEADS=max(power_of_two(heads), _SMALLEST_DOT),
+            TILE_KEYS=_TILE_KEYS,
+            TILE_WIDTH=max(power_of_two(width), _SMALLEST_DOT),
+            num_stages=2,
+        )
+        tile = min(power_of_two(longest), _TILE_SCORES)
+        top_positions_kernel[(rows,)](out, scores, *context, first, longest, TOP_K=top_k, TILE=tile, num_warps=8)
+    return out
