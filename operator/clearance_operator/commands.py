@@ -1,0 +1,77 @@
+"""Puts each process together from its parsed options."""
+
+import os
+import sys
+from argparse import Namespace
+from dataclasses import replace
+
+import kopf
+
+from clearance.hub import HubConfig
+from clearance.loader import FactLoader
+from clearance_operator import controller, metrics, webhook
+from clearance_operator.api import Api
+from clearance_operator.lease import Lease, LeaseLostError
+from clearance_operator.planner import Planner
+from clearance_operator.pod import Defaults
+from clearance_operator.rotation import Rotation
+from clearance_operator.wait import wait_for_denial
+
+WEBHOOK_HUB_SECONDS = 3.0  # the API server waits 10 s for a review
+CONTROLLER_HUB_SECONDS = 10.0  # a revision keeps its plan for good, so the facts are worth a longer wait
+
+
+async def run(options: Namespace) -> int:
+    command = {"webhook": _webhook, "controller": _controller, "wait": _wait}[options.command]
+    try:
+        async with Api() as api:
+            problem = await command(api, options)
+    except (kopf.LoginError, LeaseLostError, OSError) as error:
+        problem = str(error)
+    if problem:
+        print(f"clearance operator {options.command}: {problem}", file=sys.stderr)
+    return 1 if problem else 0
+
+
+async def _webhook(api: Api, options: Namespace) -> str | None:
+    planner = Planner(api, _loader(options, WEBHOOK_HUB_SECONDS))
+    rotation = Rotation(api, options.namespace, options.certificate_secret, options.webhook_configuration, options.host)
+    listener = webhook.Listener(options.address, options.port, rotation)
+    async with metrics.serving(options.address, options.metrics_port, lambda: listener.is_open):
+        await webhook.run(api, planner, rotation, listener, options.watch_namespace)
+    return None
+
+
+async def _controller(api: Api, options: Namespace) -> str | None:
+    planner = Planner(api, _loader(options, CONTROLLER_HUB_SECONDS))
+    defaults = Defaults(
+        cpu_engine_image=options.cpu_engine_image,
+        cuda_engine_image=options.cuda_engine_image,
+        check_image=options.check_image,
+        registry_prefix=options.registry_prefix,
+        hub_endpoint=options.hub_endpoint,
+    )
+    lease = Lease(api, options.namespace, options.lease, options.identity)
+    async with metrics.serving(options.address, options.metrics_port, lambda: True):
+        await controller.run(api, planner, defaults, lease, options.watch_namespace, options.workers)
+    return None
+
+
+async def _wait(api: Api, options: Namespace) -> str | None:
+    outcome = await wait_for_denial(api, options.namespace, options.timeout)
+    return outcome and f"the webhook gave no denial within {options.timeout} s: {outcome}"
+
+
+def _loader(options: Namespace, deadline: float) -> FactLoader:
+    for path in (options.hub_ca_file, options.models):
+        if path:
+            os.stat(path)  # fail now, and not as an unchecked finding on every object
+    usual = HubConfig.from_env()
+    hub = replace(
+        usual,
+        endpoint=options.hub_endpoint or usual.endpoint,
+        ca_file=options.hub_ca_file or usual.ca_file,
+        offline=options.offline or usual.offline,
+        deadline=deadline,
+    )
+    return FactLoader(hub, options.models)

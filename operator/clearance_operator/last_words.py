@@ -1,0 +1,131 @@
+"""What an engine's last output says about why it died.
+
+Logs can hold tokens, and we cannot read the Secrets to blank them out. So nothing is quoted from a log but
+numbers and identifiers; only the single line that our own programs write on purpose is passed on.
+"""
+
+import json
+import re
+from dataclasses import dataclass
+
+from clearance_operator.names import Json
+
+FIXES = {
+    "DriverMismatch": "upgrade the node's NVIDIA driver, or set engine.image to a build for its CUDA version",
+    "GatedModel": "accept the model's licence on the hub, and set model.tokenSecretRef to a token with access",
+    "GraphMismatch": "set compilation.cudagraphMode: NONE, and report the fault",
+    "ImportError": "choose another engine.version, or an engine.image that has the module",
+    "KVCacheTooSmall": "lower maxModelLen, or raise gpuMemoryUtilization or parallelism.tensor",
+    "ModelNotFound": "correct model.source and model.revision; a private model needs model.tokenSecretRef",
+    "OutOfMemory": "lower maxNumSeqs, maxNumBatchedTokens or gpuMemoryUtilization, or raise parallelism.tensor",
+    "PlanDenied": "",  # each finding has its own
+}
+
+# These come out the same on every start. Running out of memory may not: the last pod may still have held some.
+CERTAIN = frozenset(FIXES) - {"OutOfMemory"}
+
+# In order: a driver fault or a gated model often surfaces as an import error or a missing file.
+SIGNATURES = (
+    (
+        "DriverMismatch",
+        r"CUDA driver version is insufficient|NVIDIA driver on your system is too old|unsatisfied condition: cuda"
+        r"|unsupported display driver / cuda driver|forward compatibility was attempted"
+        r"|PTX was compiled with an unsupported toolchain",
+        "the node's NVIDIA driver does not match the image's CUDA",
+    ),
+    (
+        "KVCacheTooSmall",
+        r"KV cache is needed.*estimated maximum model length is (\d+)",
+        "the KV cache cannot hold one request of full length; {} tokens would fit",
+    ),
+    (
+        "KVCacheTooSmall",
+        r"KV cache is needed|No available memory for the cache blocks|tokens that can be stored in KV cache",
+        "the KV cache cannot hold one request of full length",
+    ),
+    ("OutOfMemory", r"CUDA out of memory|OutOfMemoryError|CUDA error: out of memory", "CUDA ran out of memory"),
+    (
+        "OutOfMemory",
+        r"Free memory on device.*is less than desired",
+        "the GPU has less free memory than gpuMemoryUtilization asks for",
+    ),
+    (
+        "GatedModel",
+        r"GatedRepoError|Cannot access gated repo|trying to access a gated repo",
+        "the hub refused access to a gated model",
+    ),
+    (
+        "ModelNotFound",
+        r"RepositoryNotFoundError|RevisionNotFoundError|is not a valid model identifier|Invalid repository ID",
+        "the model was not found",
+    ),
+)
+
+# vLLM logs import errors of optional packages as warnings and goes on, so only the fatal exception counts.
+EXCEPTION = re.compile(r"(?:^|\s)(?:\w+\.)*([A-Z][A-Za-z]{2,60}(?:Error|Exception)): (.*)")
+MISSING_MODULE = re.compile(r"No module named '([\w.]{1,100})'")
+FINDING_FIELDS = ("rule", "category", "severity", "field", "message", "fix")
+OWN_LINE = re.compile(r"([A-Z][A-Za-z]{2,40}): (.+)")
+CREDENTIAL = re.compile(
+    r"\bhf_\w{8,}|\bsk-[\w-]{8,}|(?<=://)[^/\s@]+(?=@)|(?<=Bearer )\S+"
+    r"|(?:(?<=token=)|(?<=key=)|(?<=signature=)|(?<=sig=)|(?<=password=))[^\s&]+",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class LastWords:
+    reason: str
+    cause: str
+
+
+@dataclass(frozen=True)
+class Verdict:
+    admitted: bool
+    findings: list[Json]
+
+
+def redact(text: str) -> str:
+    return CREDENTIAL.sub("[redacted]", text)
+
+
+def read_verdict(message: str) -> Verdict | None:
+    """The termination message of the check container."""
+    try:
+        report = json.loads(message)
+        findings = [{name: redact(finding[name]) for name in FINDING_FIELDS} for finding in report["findings"]]
+        return Verdict(report["verdict"] == "admit", findings)
+    except (ValueError, KeyError, TypeError):
+        return None
+
+
+def describe_denial(findings: list[Json]) -> str:
+    # Under admission.strict, an adjustment alone denies.
+    errors = [one for one in findings if one["severity"] == "error"]
+    causes = errors or [one for one in findings if one["severity"] == "adjustment"]
+    return " ".join(f"{one['field']}: {one['message']}. Fix: {one['fix']} [{one['rule']}]." for one in causes)
+
+
+def read_own_line(message: str) -> LastWords | None:
+    """The `<Reason>: <cause>` that our engine leaves as its termination message."""
+    match = OWN_LINE.fullmatch(message.strip())
+    if match is None or match[1].endswith(("Error", "Exception")):
+        return None
+    return LastWords(match[1], redact(match[2]))
+
+
+def read_log(log: str) -> LastWords | None:
+    lines = [line[:2000] for line in log.splitlines() if "WARNING" not in line]
+    for reason, pattern, cause in SIGNATURES:
+        for line in lines:
+            if match := re.search(pattern, line):
+                return LastWords(reason, cause.format(*match.groups()))
+    exceptions = [match for line in lines if (match := EXCEPTION.search(line))]
+    causes = [match for match in exceptions if "See root cause above" not in match[2]] or exceptions
+    if not causes:
+        return None
+    kind, text = causes[-1].groups()
+    if kind in ("ImportError", "ModuleNotFoundError"):
+        module = MISSING_MODULE.search(text)
+        return LastWords("ImportError", f"the module {module[1]} is missing" if module else "an import failed")
+    return LastWords("Crashed", f"it raised {kind}")

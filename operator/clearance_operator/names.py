@@ -1,0 +1,22 @@
+"""Names that appear on objects in the cluster. They are public: never change one."""
+
+from typing import Any
+
+Json = dict[str, Any]
+Key = tuple[str, str]  # namespace, name
+
+GROUP = "serving.clearance.dev"
+MANAGER = "clearance"
+
+MANAGED_BY = "app.kubernetes.io/managed-by"
+SERVICE_LABEL = f"{GROUP}/service"
+ENGINE_LABEL = f"{GROUP}/engine"
+REVISION_LABEL = f"{GROUP}/revision"
+
+RETRY_ANNOTATION = f"{GROUP}/retry"
+STATE_ANNOTATION = f"{GROUP}/state"
+TEMPLATE_ANNOTATION = f"{GROUP}/template"
+
+ENGINE_CONTAINER = "engine"
+CHECK_CONTAINER = "check"
+PORT = 8000

@@ -1,0 +1,246 @@
+"""One level-triggered pass over one InferenceService: read what is there, decide, write children and status."""
+
+import asyncio
+import logging
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+
+import aiohttp
+
+from clearance_operator import children, metrics, reporting, revisions, rollout, status
+from clearance_operator.api import (
+    DEPLOYMENT,
+    DISRUPTION_BUDGET,
+    INFERENCE_SERVICE,
+    POD,
+    REVISION,
+    SERVICE,
+    Api,
+    ApiError,
+    Resource,
+)
+from clearance_operator.conditions import Summary
+from clearance_operator.diagnosis import CAPACITY, Diagnosis, diagnose, diagnose_creation
+from clearance_operator.last_words import redact
+from clearance_operator.names import SERVICE_LABEL, Json, Key
+from clearance_operator.objects import controller_of, dig, is_owned_by, is_serving, is_terminating
+from clearance_operator.observer import Observer
+from clearance_operator.planner import Planner
+from clearance_operator.pod import Defaults, revision_data
+from clearance_operator.revisions import Failure, Revision, UnreadableRevisionError
+from clearance_operator.rollout import Progress
+from clearance_operator.status import Situation
+from clearance_operator.writer import Writer, apply_own, is_refusal
+
+log = logging.getLogger(__name__)
+
+CHILDREN = (DEPLOYMENT, SERVICE, DISRUPTION_BUDGET)
+
+# Seconds until the next pass when no event comes. Time, pod events, nodes and the hub wake nobody.
+SOON, LATER, RESYNC = 10, 60, 600
+
+
+@dataclass
+class Memory:
+    """What saves requests between passes. Losing it changes no decision."""
+
+    uid: str
+    writer: Writer
+    observer: Observer
+
+
+class Reconciler:
+    def __init__(self, api: Api, engines: aiohttp.ClientSession, planner: Planner, defaults: Defaults) -> None:
+        self.api = api
+        self.planner = planner
+        self.defaults = defaults
+        self._engines = engines
+        self._memories: dict[Key, Memory] = {}
+
+    async def __call__(self, key: Key) -> float | None:
+        service = await self.api.get(INFERENCE_SERVICE, *key)
+        if service is None or is_terminating(service):
+            self._memories.pop(key, None)
+            reporting.forget(key)
+            return None
+        uid = service["metadata"]["uid"]
+        if key not in self._memories or self._memories[key].uid != uid:
+            self._memories[key] = Memory(uid, Writer(self.api), Observer(self.api, self._engines))
+        return await Pass(self, self._memories[key], service).run()
+
+
+class Pass:
+    def __init__(self, reconciler: Reconciler, memory: Memory, service: Json) -> None:
+        self.api, self.planner, self.defaults = reconciler.api, reconciler.planner, reconciler.defaults
+        self.writer, self.observer = memory.writer, memory.observer
+        self.service = service
+        self.namespace, self.name = service["metadata"]["namespace"], service["metadata"]["name"]
+        self.selector = f"{SERVICE_LABEL}={self.name}"
+        self.now = datetime.now(UTC)
+        self.live: dict[Resource, Json | None] = {}
+        self.found = Situation(service, [])
+
+    async def run(self) -> float:
+        try:
+            await self._converge()
+        except UnreadableRevisionError as error:
+            fix = "run the newer operator again, or delete that ControllerRevision"
+            self.found.obstacle = Summary("Stalled", "UnreadableRevision", f"{error}. Fix: {fix}.")
+        except ApiError as error:
+            if error.status != 403 and not is_refusal(error):
+                raise
+            reason = "QuotaExceeded" if "exceeded quota" in str(error) else "WriteRefused"
+            fix = "change the quota, policy or role that refuses it"
+            self.found.obstacle = Summary("Reconciling", reason, f"{redact(str(error))}. Fix: {fix}.")
+        await reporting.publish(self.api, self.service, status.render(self.found, self.now), self.now)
+        return self._next_pass()
+
+    async def _converge(self) -> None:
+        found = self.found
+        name = revisions.name_of(self.service)
+        # The desired revision is read past the cache: a stale view of its failure would undo a rollback.
+        stored, listed, pods, live = await asyncio.gather(
+            self.api.get(REVISION, self.namespace, name),
+            self.api.find(REVISION, self.namespace, labelSelector=self.selector),
+            self.api.find(POD, self.namespace, labelSelector=self.selector),
+            asyncio.gather(*(self.api.get(resource, self.namespace, self.name) for resource in CHILDREN)),
+        )
+        self.live = dict(zip(CHILDREN, live, strict=True))
+        if conflict := self._conflict(stored):
+            found.obstacle = conflict
+            return
+        found.pods = pods
+        owned = (one for one in listed if is_owned_by(one, self.service) and one["metadata"]["name"] != name)
+        others = [revisions.load(one) for one in owned]
+        existing = revisions.load(stored) if stored else None
+
+        found.desired = desired = await self._desired(existing, others)
+        template = dig(self.live[DEPLOYMENT], "spec", "template")
+        deployed = next((one for one in [desired, *others] if one and one.made(template)), None)
+        if desired and desired is deployed and desired.on_trial:
+            found.desired = await self._judge(desired, others)
+        await self._deploy(others, deployed)
+        found.last_good = rollout.last_good([*others, found.desired] if found.desired else others)
+        await self._observe()
+        await self._write_the_rest()
+        for revision in rollout.expendable(others, [found.running]):
+            await self._delete(revision)
+
+    def _conflict(self, stored_revision: Json | None) -> Summary | None:
+        needed = {**self.live, REVISION: stored_revision}
+        if children.disruption_budget(self.service) is None:
+            del needed[DISRUPTION_BUDGET]
+        for resource, live in needed.items():
+            if live is None or (is_owned_by(live, self.service) and not is_terminating(live)):
+                continue
+            what, owner = f"{resource.kind} {live['metadata']['name']}", controller_of(live)
+            was_ours = (owner.get("apiVersion"), owner.get("name")) == (self.service["apiVersion"], self.name)
+            if was_ours or is_terminating(live):
+                return Summary("Reconciling", "Progressing", f"Waiting for the earlier {what} to be deleted.")
+            fix = "delete it, or give this InferenceService another name"
+            return Summary("Stalled", "NameConflict", f"The {what} exists and is not ours. Fix: {fix}.")
+        return None
+
+    async def _desired(self, existing: Revision | None, others: list[Revision]) -> Revision | None:
+        """The revision that the spec asks for, rendered now if it is new; None if the spec is denied."""
+        spec_digest = revisions.spec_digest_of(self.service)
+        if existing and not rollout.is_outdated(existing, spec_digest):
+            return await self._save(rollout.select(existing, others, spec_digest, self.now), existing)
+        spec, clearance = await self.planner.clear(self.service)
+        if spec is None or clearance.resolution is None:
+            self.found.denial = [finding.to_json() for finding in clearance.findings]
+            if existing:
+                others.append(existing)
+            return None
+        if existing:
+            await self._delete(existing)
+        data = revision_data(self.service, spec, clearance, self.defaults)
+        name = revisions.name_of(self.service)
+        fresh = Revision(name=name, data=data, number=0, since=self.now, spec_digest=spec_digest)
+        return await self._save(rollout.select(fresh, others, spec_digest, self.now), None)
+
+    async def _judge(self, desired: Revision, others: list[Revision]) -> Revision:
+        progress = Progress.of(desired, self.found.pods, children.replicas_of(self.service))
+        is_allowed = dig(self.service, "spec", "rollout", "autoRollback") is not False
+        can_roll_back = is_allowed and rollout.last_good(others) is not None
+        judged = rollout.judge(desired, progress, await self._diagnose(desired), can_roll_back, self.now)
+        saved = await self._save(judged, desired)
+        if judged.failure:
+            metrics.ROLLBACKS.inc()
+            log.warning("%s/%s: rolling back %s: %s", self.namespace, self.name, desired.name, judged.failure.reason)
+        return saved
+
+    async def _deploy(self, others: list[Revision], deployed: Revision | None) -> None:
+        found = self.found
+        target = rollout.target(found.desired, others, deployed)
+        found.running = deployed
+        if target is None:
+            return
+        try:
+            await self._ensure(DEPLOYMENT, children.deployment(self.service, target))
+        except ApiError as error:
+            if not is_refusal(error) or target is not found.desired or target is deployed:
+                raise
+            cause = redact(str(error)).rpartition("): ")[2] if error.status == 500 else redact(str(error))
+            failure = Failure(
+                "PodRefused", f"Kubernetes refuses the pod: {cause}. Fix: correct spec.pod.", refused=True
+            )
+            found.desired = await self._save(replace(target, failure=failure), target)
+            await self._deploy(others, deployed)
+        else:
+            found.running = target
+
+    async def _observe(self) -> None:
+        found, running = self.found, self.found.running
+        if running is None:
+            return
+        found.trouble = await self._diagnose(running)
+        own_pods = [pod for pod in found.pods if running.made(pod)]
+        if running.plan["engine"] == "clearance":
+            found.observed_plan = await self.observer.plan(own_pods)
+
+    async def _diagnose(self, revision: Revision) -> Diagnosis | None:
+        pods = self.found.pods
+        evidence = await self.observer.evidence([pod for pod in pods if revision.made(pod)])
+        trouble = diagnose(evidence, revision.startup_timeout, self.now)
+        if deployment := self.live[DEPLOYMENT]:
+            trouble = trouble or diagnose_creation(deployment, revision.since)
+        # A pod that is draining still holds its GPU and its share of the quota.
+        if trouble and trouble.reason in CAPACITY and any(map(is_terminating, pods)):
+            return trouble if trouble.has_lasted(revision.startup_timeout, self.now) else None
+        return trouble
+
+    async def _write_the_rest(self) -> None:
+        if self.live[DEPLOYMENT] is None:
+            return
+        await self._ensure(SERVICE, children.network_service(self.service))
+        if budget := children.disruption_budget(self.service):
+            await self._ensure(DISRUPTION_BUDGET, budget)
+        elif (live := self.live[DISRUPTION_BUDGET]) and is_owned_by(live, self.service):
+            await self.api.delete(DISRUPTION_BUDGET, live)
+
+    async def _ensure(self, resource: Resource, desired: Json) -> None:
+        self.live[resource] = await self.writer.ensure(resource, desired, self.live[resource])
+
+    async def _save(self, revision: Revision, before: Revision | None) -> Revision:
+        if before and revision == before:
+            return before
+        stored = await apply_own(self.api, REVISION, revisions.dump(revision, self.service), revision.stored)
+        return revisions.load(stored)
+
+    async def _delete(self, revision: Revision) -> None:
+        if revision.stored:
+            await self.api.delete(REVISION, revision.stored)
+
+    def _next_pass(self) -> float:
+        found = self.found
+        summary = status.summarise(found, self.now)
+        is_starting = any(dig(pod, "spec", "nodeName") and not is_serving(pod) for pod in found.pods)
+        is_unobserved = bool(found.running and found.running.plan["engine"] == "clearance" and not found.observed_plan)
+        if summary.state != "Stalled" and (is_starting or found.obstacle or (found.trouble and found.trouble.patience)):
+            return SOON
+        if is_unobserved and any(map(is_serving, found.pods)):
+            return SOON
+        if summary.state in ("Ready", "Idle"):
+            return RESYNC
+        return min(LATER, found.running.startup_timeout) if found.running else LATER
