@@ -20,8 +20,8 @@ class Substitutions:
     paths: Mapping[str, str]
 
     def apply(self, value: str) -> str:
-        if value == "0.0.0.0":
-            return self.address
+        if value in ("0.0.0.0", "--host=0.0.0.0"):
+            return value.replace("0.0.0.0", self.address)
         for path in sorted(self.paths, key=len, reverse=True):
             if f"{value}/".startswith(f"{path}/"):
                 return self.paths[path] + value.removeprefix(path)
@@ -65,9 +65,9 @@ def _value_from(source: Manifest, fields: Mapping[str, str], read: Reader) -> st
         case {"fieldRef": {"fieldPath": path}} if path in fields:
             return fields[path]
         case {"secretKeyRef": reference} | {"configMapKeyRef": reference}:
-            kind = "secrets" if "secretKeyRef" in source else "configmaps"
+            kind, title = ("secrets", "Secret") if "secretKeyRef" in source else ("configmaps", "ConfigMap")
             value = referenced(kind, reference, read).get(reference["key"])
             if value is None and not reference.get("optional"):
-                raise ConfigError(f"couldn't find key {reference['key']} in {reference['name']}")
+                raise ConfigError(f"couldn't find key {reference['key']} in {title} {reference['name']}")
             return value
     raise ConfigError(f"the local node cannot fill in {source}")

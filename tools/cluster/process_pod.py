@@ -80,6 +80,8 @@ class ProcessPod(threading.Thread):
         env["CLEARANCE_TERMINATION_LOG"] = str(last_words)
         env |= {name: substitute(value) for name, value in rendered.items()}
         command = [substitute(word) for word in containers.command(container, rendered)]
+        if "ports" in container and not any(word.startswith("--host") for word in command):
+            command.append(f"--host={self._address}")
 
         started = _now()
         process = Process(command, self._folder / f"{container['name']}.log", env, self._folder)

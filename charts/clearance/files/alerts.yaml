@@ -9,8 +9,10 @@ groups:
           summary: An InferenceService needs a change before it can make progress.
           description: kubectl describe clsvc -n {{ $labels.namespace }} {{ $labels.name }} gives the cause and a fix.
       - alert: ClearanceServiceUnavailable
-        # Ready leaves out a service that was scaled to zero on purpose.
-        expr: max by (namespace, name) (clearance_service_condition{condition=~"Available|Ready"}) == 0
+        # A service that was scaled to zero is neither Reconciling nor Stalled.
+        expr: >-
+          max by (namespace, name) (clearance_service_condition{condition="Available"}) == 0
+          and max by (namespace, name) (clearance_service_condition{condition=~"Reconciling|Stalled"}) == 1
         for: 30m
         labels: {severity: critical}
         annotations:
