@@ -152,7 +152,7 @@ class LLM:
             cumulative_logprob=sum(each.logprob for each in delta.logprobs) if wanted else None,
             logprobs=[self._logprobs(each) for each in delta.logprobs] if wanted else None,
             finish_reason=delta.finish_reason,
-            stop_reason=delta.error or delta.stop_reason,
+            stop_reason=str(delta.error) if delta.error else delta.stop_reason,
         )
 
     def _logprobs(self, report: TokenLogprobs) -> dict[int, Logprob]:

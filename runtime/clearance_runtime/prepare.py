@@ -197,6 +197,9 @@ class Preparer:
         params.check()
         for name in ("logit_bias", "stop_token_ids", "allowed_token_ids"):
             self.checked_tokens(getattr(params, name) or (), name)
+        ending = self._eos_token_ids | set(params.stop_token_ids or ())
+        if params.min_tokens and ending.issuperset(params.allowed_token_ids or range(self.vocab_size)):
+            raise RequestError("min_tokens cannot be met, since every allowed token ends the reply", "min_tokens")
         if params.stop_strings:
             self.need_tokenizer("stop")
         limit = self.options.max_logprobs

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from clearance_runtime.engine.sequence import FinishReason, Sequence
+from clearance_runtime.errors import RequestError
 from clearance_runtime.sampling.grammar import Grammar, Mask
 from clearance_runtime.sampling.params import SamplingParams
 from clearance_runtime.text.detokenizer import Detokenizer
@@ -32,7 +33,7 @@ class Delta:
     logprobs: list[TokenLogprobs]
     finish_reason: FinishReason | None = None
     stop_reason: int | str | None = None  # the stop token or string, unless it was the model's own end
-    error: str | None = None
+    error: Exception | None = None  # a RequestError where the request is to blame
 
 
 class Decoding:
@@ -76,19 +77,19 @@ class Decoding:
         self._token_ids: list[int] = []
         self._logprobs: list[TokenLogprobs] = []
         self._stop_reason: int | str | None = None
-        self._error: str | None = None
+        self._error: Exception | None = None
 
     def accept(self, sequence: Sequence) -> FinishReason | None:
         token = sequence.tokens[-1]
         position = sequence.num_output_tokens - 1
-        if position == self.fault_position:
-            self._error = "no token can be sampled: the logits are not finite, or every token is forbidden"
-            return "error"
-        if self.grammar is not None:
+        if self.grammar is not None and position != self.fault_position:
             self.grammar.accept(token)
-            if self.grammar.error:
-                self._error = f"structured output failed: {self.grammar.error}"
-                return "error"
+        if self.grammar is not None and self.grammar.error:
+            self._error = RequestError(f"structured output failed: {self.grammar.error}", "structured_outputs")
+            return "error"
+        if position == self.fault_position:
+            self._error = ArithmeticError("no token can be sampled, because the model's logits are not finite")
+            return "error"
 
         self._token_ids.append(token)
         self.output_counts[token] += 1
@@ -106,8 +107,7 @@ class Decoding:
 
     def take(self, finish_reason: FinishReason | None) -> Delta:
         text = self._detokenizer.take(final=finish_reason is not None) if self._detokenizer is not None else ""
-        error = (self._error or "the engine could not finish the request") if finish_reason == "error" else None
-        delta = Delta(text, self._token_ids, self._logprobs, finish_reason, self._stop_reason, error)
+        delta = Delta(text, self._token_ids, self._logprobs, finish_reason, self._stop_reason, self._error)
         self._token_ids, self._logprobs = [], []
         return delta
 

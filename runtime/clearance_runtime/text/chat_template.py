@@ -133,12 +133,13 @@ def load_chat_templates(
     folder: Path, tokenizer: Tokenizer, override: str | None, variables: Mapping[str, Any]
 ) -> dict[str, ChatTemplate]:
     """The model's templates by name: "default", and for a few models "tool_use". Empty for a base model."""
-    sources = {"default": _read_override(override)} if override else _model_sources(folder, tokenizer.config)
+    sources = {"default": read_template(override)} if override else _model_sources(folder, tokenizer.config)
     variables = {**tokenizer.named_tokens, **variables}
     return {name: ChatTemplate(sources[name], variables) for name in ("default", "tool_use") if name in sources}
 
 
-def _read_override(override: str) -> str:
+def read_template(override: str) -> str:
+    """The template that --chat-template names or spells out."""
     if os.path.isfile(override):
         return read_text(Path(override))
     if "{{" in override or "{%" in override:

@@ -157,7 +157,7 @@ def test_broken_logits_end_their_own_sequence_alone(sampler, settings, fault):
     run(sampler, table, [solo])
     delta = take_delta(broken)
     assert (delta.finish_reason, delta.token_ids) == ("error", [])
-    assert "not finite" in delta.error
+    assert "not finite" in str(delta.error)
     assert take_delta(healthy) == take_delta(solo)
 
 

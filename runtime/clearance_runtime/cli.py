@@ -1,0 +1,59 @@
+"""`clearance serve MODEL FLAGS...`"""
+
+import contextlib
+import logging
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from clearance.engine.flags import usage
+from clearance.engine.launch import Launch
+from clearance.findings import Denied
+from clearance_runtime.errors import StartupError
+from clearance_runtime.termination import report
+
+logger = logging.getLogger(__name__)
+
+
+def main(argv: Sequence[str]) -> int:
+    if not argv or {"-h", "--help"} & set(argv):
+        print(usage(), file=sys.stdout if argv else sys.stderr)
+        return 0 if argv else 2
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    for chatty in ("httpx", "httpx2"):
+        logging.getLogger(chatty).setLevel(logging.WARNING)
+    # Its thread pool follows the host's cores, and we never give it more than one text at a time.
+    os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
+    # As a container's first process we would otherwise ignore SIGTERM for as long as the model loads.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    stage = "StartupFailed"
+    try:
+        failure, stage = _serve(argv), "EngineDied"
+    except KeyboardInterrupt:
+        return 0
+    except StartupError as error:
+        failure = error
+    except Exception as error:
+        logger.exception("start-up failed")
+        failure = error
+    if failure is None:
+        return 0
+    report(str(failure) if isinstance(failure, StartupError) else f"{stage}: {type(failure).__name__}: {failure}")
+    return 1
+
+
+def _serve(argv: Sequence[str]) -> BaseException | None:
+    try:
+        launch = Launch.from_argv(argv, env=os.environ)  # before torch is imported, so that a typo is told at once
+    except Denied as error:
+        raise StartupError("PlanDenied", str(error)) from None
+    try:
+        from clearance_runtime.engine.engine import Engine
+        from clearance_runtime.server.serve import bind, check_files, serve
+    except ModuleNotFoundError as error:
+        raise StartupError("MissingDependency", f"{error}; install Clearance with its `runtime` extra") from None
+
+    check_files(launch.options)
+    with bind(launch.options.host, launch.options.port) as listener, contextlib.closing(Engine(launch)) as engine:
+        return serve(engine, listener)

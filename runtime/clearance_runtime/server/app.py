@@ -1,0 +1,183 @@
+"""The routes."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from pydantic.json_schema import models_json_schema
+from pydantic_core import to_json
+from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
+
+from clearance_runtime.errors import RequestError
+from clearance_runtime.prepare import Preparer
+from clearance_runtime.server import protocol
+from clearance_runtime.server.chat import ChatReply, conversation_prompt
+from clearance_runtime.server.completions import CompletionReply
+from clearance_runtime.server.engine_loop import EngineLoop
+from clearance_runtime.server.errors import ApiError, error_response
+from clearance_runtime.server.gate import Capacity, Gate, read_body
+from clearance_runtime.server.metrics import Metrics
+from clearance_runtime.server.protocol import AnyBody
+from clearance_runtime.server.reply import Json, Reply
+from clearance_runtime.server.response import GenerationResponse
+
+_BODIES: dict[str, type[protocol.Body]] = {
+    "/v1/completions": protocol.CompletionRequest,
+    "/v1/chat/completions": protocol.ChatRequest,
+    "/tokenize": protocol.TokenizeRequest,
+    "/detokenize": protocol.DetokenizeRequest,
+}
+
+
+class Routes:
+    def __init__(self, engine_loop: EngineLoop, preparer: Preparer, metrics: Metrics, names: list[str]) -> None:
+        self.capacity = Capacity(preparer.options.max_num_queued_reqs)
+        self._engine_loop = engine_loop
+        self._preparer = preparer
+        self._metrics = metrics
+        self._names = names
+        self._started = int(time.time())
+
+    async def health(self) -> Response:
+        if self._engine_loop.failure is not None:
+            raise ApiError(503, f"the engine failed: {self._engine_loop.failure}")
+        return Response()
+
+    async def plan(self) -> Response:
+        engine = self._engine_loop.engine
+        return _json(engine.plan.to_json() | {"startupSeconds": engine.startup_seconds, "verified": engine.verified})
+
+    async def metrics(self) -> Response:
+        return Response(generate_latest(self._metrics.registry), media_type=CONTENT_TYPE_LATEST)
+
+    async def version(self) -> Response:
+        return _json({"version": version("clearance")})
+
+    async def load(self) -> Response:
+        return _json({"server_load": self.capacity.in_flight})
+
+    async def models(self) -> Response:
+        return _json({"object": "list", "data": [self._card(name) for name in self._names]})
+
+    async def model(self, name: str) -> Response:
+        self._served(name)
+        return _json(self._card(name))
+
+    async def completions(self, request: Request) -> Response:
+        return await self._generate(request, protocol.CompletionRequest, CompletionReply)
+
+    async def chat_completions(self, request: Request) -> Response:
+        return await self._generate(request, protocol.ChatRequest, ChatReply)
+
+    async def tokenize(self, request: Request) -> Response:
+        return await asyncio.to_thread(self._tokenize, await read_body(request))
+
+    async def detokenize(self, request: Request) -> Response:
+        return await asyncio.to_thread(self._detokenize, await read_body(request))
+
+    async def _generate(
+        self, request: Request, kind: type[AnyBody], make_reply: Callable[[AnyBody, Preparer, str], Reply]
+    ) -> Response:
+        arrived = time.monotonic()
+        body = await read_body(request)
+
+        def prepare() -> Reply:
+            parsed = protocol.parse(kind, body)
+            return make_reply(parsed, self._preparer, self._served(parsed.model))
+
+        reply = await asyncio.to_thread(prepare)
+        if len(reply.sequences) > self.capacity.limit:
+            message = f"{len(reply.sequences)} completions never fit a queue of {self.capacity.limit}; ask for fewer"
+            raise RequestError(message, "n")
+        for sequence in reply.sequences:
+            sequence.arrived = arrived
+        return GenerationResponse(reply, self._engine_loop, self.capacity)
+
+    def _tokenize(self, body: bytes) -> Response:
+        request = protocol.parse(protocol.TokenizeRequest, body)
+        self._served(request.model)
+        if (request.prompt is None) == (not request.messages):
+            raise RequestError("give either prompt or messages", "prompt")
+        if request.prompt is None:
+            prompt = conversation_prompt(request, self._preparer)
+        else:
+            prompt = self._preparer.prompt(request.prompt, add_special_tokens=request.add_special_tokens is not False)
+        tokens, tokenizer = prompt.token_ids, self._preparer.need_tokenizer("prompt")
+        spellings = [tokenizer.spelling(token) for token in tokens] if request.return_token_strs else None
+        limit = self._preparer.max_model_len
+        return _json({"count": len(tokens), "max_model_len": limit, "tokens": tokens, "token_strs": spellings})
+
+    def _detokenize(self, body: bytes) -> Response:
+        request = protocol.parse(protocol.DetokenizeRequest, body)
+        self._served(request.model)
+        tokenizer = self._preparer.need_tokenizer("tokens")
+        return _json({"prompt": tokenizer.decode(self._preparer.checked_tokens(request.tokens, "tokens"))})
+
+    def _served(self, name: str | None) -> str:
+        """Replies carry the first served name, whichever was asked for."""
+        if name and name not in self._names:
+            message = f"the model {name[:200]!r} does not exist; this server has {', '.join(self._names)}"
+            raise ApiError(404, message, "model")
+        return self._names[0]
+
+    def _card(self, name: str) -> Json:
+        return {
+            "id": name,
+            "object": "model",
+            "created": self._started,
+            "owned_by": "clearance",
+            "root": self._preparer.options.model,
+            "parent": None,
+            "max_model_len": self._preparer.max_model_len,
+        }
+
+
+class _App(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        """Bodies are parsed off the HTTP loop, out of FastAPI's sight, so their schemas are added here."""
+        document = super().openapi()
+        references, schemas = models_json_schema(
+            [(kind, "validation") for kind in _BODIES.values()], ref_template="#/components/schemas/{model}"
+        )
+        document.setdefault("components", {}).setdefault("schemas", {}).update(schemas["$defs"])
+        for path, kind in _BODIES.items():
+            content = {"application/json": {"schema": references[kind, "validation"]}}
+            document["paths"][path]["post"]["requestBody"] = {"required": True, "content": content}
+        return document
+
+
+def make_app(engine_loop: EngineLoop, preparer: Preparer, metrics: Metrics, names: list[str]) -> FastAPI:
+    options = preparer.options
+    routes = Routes(engine_loop, preparer, metrics, names)
+    app = _App(title="Clearance", version="1", root_path=options.root_path or "", docs_url=None, redoc_url=None)
+    app.get("/health")(routes.health)
+    app.get("/ping")(routes.health)
+    app.post("/ping")(routes.health)
+    app.get("/plan")(routes.plan)
+    app.get("/metrics")(routes.metrics)
+    app.get("/version")(routes.version)
+    app.get("/load")(routes.load)
+    app.get("/v1/models")(routes.models)
+    app.get("/v1/models/{name:path}")(routes.model)
+    app.post("/v1/completions")(routes.completions)
+    app.post("/v1/chat/completions")(routes.chat_completions)
+    app.post("/tokenize")(routes.tokenize)
+    app.post("/detokenize")(routes.detokenize)
+    for kind in (ApiError, RequestError, HTTPException, Exception):
+        app.add_exception_handler(kind, _on_error)
+    app.add_middleware(Gate, api_keys=options.api_key, capacity=routes.capacity)
+    app.add_middleware(CORSMiddleware, allow_origins=options.allowed_origins, allow_methods=["*"], allow_headers=["*"])
+    return app
+
+
+async def _on_error(_: Request, error: Exception) -> Response:
+    return error_response(error)
+
+
+def _json(content: Json) -> Response:
+    return Response(to_json(content), media_type="application/json")

@@ -1,0 +1,175 @@
+"""/v1/chat/completions."""
+
+import uuid
+from collections.abc import Callable
+from functools import partial
+
+from clearance_runtime.errors import RequestError
+from clearance_runtime.prepare import Preparer, Prompt
+from clearance_runtime.sampling.decoding import Delta
+from clearance_runtime.sampling.params import StructuredOutputsParams
+from clearance_runtime.server.protocol import ChatRequest, Conversation, Tool
+from clearance_runtime.server.reply import Json, Reply
+from clearance_runtime.text import tools
+from clearance_runtime.text.reasoning import ReasoningParser
+
+_NO_ARGUMENTS = {"type": "object", "properties": {}, "additionalProperties": False}
+
+
+def conversation_prompt(request: Conversation, preparer: Preparer) -> Prompt:
+    variables = request.model_dump(include={"documents", "reasoning_effort"}, exclude_none=True)
+    return preparer.chat_prompt(
+        [message.model_dump(exclude_none=True) for message in request.messages],
+        tools=[tool.model_dump(exclude_none=True) for tool in request.tools],
+        add_generation_prompt=request.add_generation_prompt,
+        continue_final_message=request.continue_final_message,
+        add_special_tokens=bool(request.add_special_tokens),
+        chat_template_kwargs=variables | request.chat_template_kwargs,
+    )
+
+
+class _Message:
+    """One choice's text, split into reasoning, content and tool calls. Streamed or not, it takes the same path."""
+
+    def __init__(self, request: ChatRequest, prompt: Prompt, tool_parser: tools.ToolParser | None) -> None:
+        self._request = request
+        self._reasoning = ReasoningParser(prompt.thinking)
+        self._tool_parser = tool_parser
+        self.num_calls = 0
+
+    def feed(self, delta: Delta) -> Json:
+        final = delta.finish_reason is not None
+        reasoning, content = self._reasoning.feed(delta.text, final)
+        content, calls = self._tool_parser.feed(content, final) if self._tool_parser else (content, [])
+        fields: Json = {"content": content} if content or not (reasoning or calls) else {}
+        if reasoning and self._request.include_reasoning:
+            # vLLM has used both names, and clients read one or the other.
+            fields["reasoning"] = fields["reasoning_content"] = reasoning
+        if listed := [entry for call in calls if (entry := self._entry(call))]:
+            fields["tool_calls"] = listed
+        return fields
+
+    def _entry(self, call: tools.ToolCall) -> Json | None:
+        if call.name is None:
+            return {"index": self.num_calls - 1, "function": {"arguments": call.arguments}}
+        if self.num_calls and not self._request.parallel_tool_calls:
+            return None
+        self.num_calls += 1
+        return {
+            "index": self.num_calls - 1,
+            "id": f"call_{uuid.uuid4().hex[:24]}",
+            "type": "function",
+            "function": {"name": call.name, "arguments": call.arguments},
+        }
+
+
+class ChatReply(Reply):
+    id_prefix = "chatcmpl"
+    whole_object = "chat.completion"
+    chunk_object = "chat.completion.chunk"
+
+    def __init__(self, request: ChatRequest, preparer: Preparer, model_name: str) -> None:
+        super().__init__(request, preparer, model_name)
+        _check_logprobs(request, preparer.options.max_logprobs)
+        make_parser, forced_format = _tool_handling(request, preparer)
+        self._prompt = conversation_prompt(request, preparer)
+        self._start(
+            [self._prompt],
+            "max_completion_tokens" if request.max_completion_tokens else "max_tokens",
+            forced_format,
+            max_tokens=None,
+            logprobs=request.top_logprobs if request.logprobs else None,
+        )
+        self._messages = [
+            _Message(request, self._prompt, make_parser() if make_parser else None) for _ in self.sequences
+        ]
+        self._with_logprobs = request.logprobs
+        self._named_call = isinstance(request.tool_choice, Tool)
+        self._role = preparer.options.response_role if request.add_generation_prompt else request.messages[-1].role
+        self._begun: set[int] = set()
+
+    def whole(self, deltas: list[Delta]) -> Json:
+        return super().whole(deltas) | self._prompt_token_ids()
+
+    def chunks(self, index: int, delta: Delta) -> list[Json]:
+        is_first = not self._begun
+        chunks = super().chunks(index, delta)
+        if is_first:
+            chunks[0] |= self._prompt_token_ids()
+        return chunks
+
+    def _prompt_token_ids(self) -> Json:
+        return {"prompt_token_ids": self._prompt.token_ids} if self._request.return_token_ids else {}
+
+    def _whole_choice(self, index: int, delta: Delta) -> Json:
+        message = {"role": self._role, "content": None, **self._messages[index].feed(delta)}
+        for call in message.get("tool_calls", ()):
+            del call["index"]
+        if "tool_calls" in message and not (message["content"] or "").strip():
+            message["content"] = None
+        return self._finished(index, delta) | {"message": message}
+
+    def _chunk_choices(self, index: int, delta: Delta) -> list[Json]:
+        choices = []
+        if index not in self._begun:
+            self._begun.add(index)
+            opening = {"role": self._role, "content": ""}
+            choices.append({"index": index, "delta": opening, "logprobs": None, "finish_reason": None})
+        fields = self._messages[index].feed(delta)
+        return [*choices, self._finished(index, delta) | {"delta": fields}]
+
+    def _finished(self, index: int, delta: Delta) -> Json:
+        choice = self._choice(index, delta) | {"logprobs": self._logprobs(delta) if self._with_logprobs else None}
+        # As at OpenAI, a call that the client itself named ends with "stop".
+        if delta.finish_reason == "stop" and self._messages[index].num_calls and not self._named_call:
+            choice["finish_reason"] = "tool_calls"
+        return choice
+
+    def _logprobs(self, delta: Delta) -> Json:
+        tokenizer = self._preparer.need_tokenizer("logprobs")
+
+        def entry(token: int, logprob: float) -> Json:
+            return {"token": self._token_text(token), "logprob": logprob, "bytes": list(tokenizer.token_bytes(token))}
+
+        content = [
+            entry(each.token, each.logprob) | {"top_logprobs": [entry(*pair) for pair in each.top]}
+            for each in delta.logprobs
+        ]
+        return {"content": content}
+
+
+def _check_logprobs(request: ChatRequest, limit: int) -> None:
+    if request.top_logprobs and not request.logprobs:
+        raise RequestError("top_logprobs needs logprobs set to true", "top_logprobs")
+    if 0 <= limit < request.top_logprobs:
+        message = f"top_logprobs is {request.top_logprobs}, above the limit of {limit} (--max-logprobs)"
+        raise RequestError(message, "top_logprobs")
+
+
+def _tool_handling(
+    request: ChatRequest, preparer: Preparer
+) -> tuple[Callable[[], tools.ToolParser] | None, StructuredOutputsParams | None]:
+    """How to find calls in the reply, and the schema that forces them where tool_choice demands one."""
+    choice = request.tool_choice or "auto"
+    if choice == "none" or (choice == "auto" and not request.tools):
+        return None, None
+    if not request.tools:
+        raise RequestError("tool_choice needs tools", "tool_choice")
+    functions = {tool.function.name: tool.function.parameters or _NO_ARGUMENTS for tool in request.tools}
+    if isinstance(choice, Tool):
+        name = choice.function.name
+        if name not in functions:
+            raise RequestError(f"tool_choice names {name!r}, which is not among the tools", "tool_choice")
+        return partial(tools.NamedCallParser, name), StructuredOutputsParams(json=functions[name])
+    if choice == "required":
+        schema = tools.required_calls_schema(functions, request.parallel_tool_calls)
+        return tools.RequiredCallsParser, StructuredOutputsParams(json=schema)
+
+    options = preparer.options
+    if not (options.enable_auto_tool_choice and options.tool_call_parser):
+        message = 'tool_choice "auto" needs a server started with --enable-auto-tool-choice and --tool-call-parser'
+        raise RequestError(message, "tool_choice")
+    if not preparer.chat_template(with_tools=True).shows_tools:
+        message = "the chat template never shows tools to the model; give one that does with --chat-template"
+        raise RequestError(message, "tools")
+    return tools.TOOL_PARSERS[options.tool_call_parser], None

@@ -1,0 +1,219 @@
+"""The bodies that the API accepts. A field that is not declared here, or listed as harmless, is refused."""
+
+from typing import Annotated, Any, Literal, TypeVar
+
+import pydantic_core
+from pydantic import BaseModel, ConfigDict, Field, StrictInt, ValidationError, model_validator
+
+from clearance_runtime.errors import RequestError
+
+MAX_MESSAGES = 4096
+MAX_TOOLS = 512
+MAX_PROMPTS = 1024
+MAX_DETOKENIZED = 2**20
+
+# These never change a reply.
+_IGNORED = frozenset(
+    {"user", "metadata", "store", "service_tier", "safety_identifier", "prompt_cache_key", "prompt_cache_retention"}
+)
+# Features that we lack. Many clients send every field, so the value that leaves a feature off is accepted.
+_OFF: dict[str, object] = {
+    "audio": None,
+    "bad_words": [],
+    "best_of": 1,
+    "echo": False,
+    "length_penalty": 1,
+    "logits_processors": [],
+    "mm_processor_kwargs": {},
+    "modalities": ["text"],
+    "priority": 0,
+    "spaces_between_special_tokens": True,
+    "suffix": "",
+    "use_beam_search": False,
+    "vllm_xargs": {},
+}
+
+Item = TypeVar("Item")
+Items = Annotated[list[Item], Field(fail_fast=True)]  # one error is enough, however long the list
+TokenIds = Items[StrictInt]
+Schema = dict[str, Any]
+
+
+class Part(BaseModel):
+    """An object within a body. A null means that the field is unset."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_unset(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        return {name: value for name, value in given.items() if value is not None and not cls.is_idle(name, value)}
+
+    @classmethod
+    def is_idle(cls, name: str, value: object) -> bool:
+        return False
+
+
+class Body(Part):
+    model: str | None = None
+
+    @classmethod
+    def is_idle(cls, name: str, value: object) -> bool:
+        return name in _IGNORED or (name not in cls.model_fields and value == _OFF.get(name))
+
+
+class StreamOptions(Part):
+    include_usage: bool = False
+    continuous_usage_stats: bool = False
+    include_obfuscation: Literal[False] = False
+
+
+class JsonSchemaFormat(Part):
+    name: str = ""
+    description: str = ""
+    definition: Schema = Field(alias="schema")
+    strict: bool = True  # the schema is enforced either way
+
+
+class ResponseFormat(Part):
+    type: Literal["text", "json_object", "json_schema"]
+    json_schema: JsonSchemaFormat | None = None
+
+
+class StructuredOutputs(Part):
+    definition: str | Schema | None = Field(None, alias="json")
+    json_object: bool | None = None
+    regex: str | None = None
+    choice: Items[str] | None = None
+    grammar: str | None = None
+
+
+class GenerationRequest(Body):
+    n: int | None = None
+    temperature: float | None = None
+    top_p: float | None = None
+    top_k: int | None = None
+    min_p: float | None = None
+    presence_penalty: float | None = None
+    frequency_penalty: float | None = None
+    repetition_penalty: float | None = None
+    logit_bias: dict[int, float] | None = None
+    allowed_token_ids: TokenIds | None = None
+    seed: int | None = None
+    stop: str | Items[str] | None = None
+    stop_token_ids: TokenIds | None = None
+    include_stop_str_in_output: bool | None = None
+    ignore_eos: bool | None = None
+    max_tokens: int | None = Field(None, ge=1)
+    min_tokens: int | None = None
+    skip_special_tokens: bool | None = None
+
+    response_format: ResponseFormat | None = None
+    structured_outputs: StructuredOutputs | None = None
+    guided_json: str | Schema | None = None  # vLLM's older spellings
+    guided_regex: str | None = None
+    guided_choice: Items[str] | None = None
+    guided_grammar: str | None = None
+
+    stream: bool = False
+    stream_options: StreamOptions | None = None
+    return_token_ids: bool = False
+    return_tokens_as_token_ids: bool = False
+    cache_salt: str = Field("", max_length=1024)
+    request_id: str | None = Field(None, max_length=256)
+
+
+class CompletionRequest(GenerationRequest):
+    prompt: str | TokenIds | Annotated[Items[str] | Items[TokenIds], Field(max_length=MAX_PROMPTS)]
+    logprobs: int | None = None
+    echo: bool = False
+    add_special_tokens: bool = True
+
+
+class ChatMessage(Part):
+    """Other fields are the template's to read: clients send back whole replies, with all that they held."""
+
+    model_config = ConfigDict(extra="allow")
+
+    role: str
+    content: str | Items[str | dict[str, Any]] | None = None
+    tool_calls: Items[dict[str, Any]] | None = None
+
+
+class Function(Part):
+    model_config = ConfigDict(extra="allow")
+
+    name: str = Field(min_length=1)
+    description: str | None = None
+    parameters: Schema | None = None
+
+
+class Tool(Part):
+    type: Literal["function"] = "function"
+    function: Function
+
+
+class Conversation(Body):
+    messages: Items[ChatMessage] = Field([], max_length=MAX_MESSAGES)
+    tools: Items[Tool] = Field([], max_length=MAX_TOOLS)
+    add_generation_prompt: bool = True
+    continue_final_message: bool = False
+    add_special_tokens: bool | None = None
+    chat_template_kwargs: dict[str, Any] = {}
+    documents: Items[dict[str, str]] | None = None
+    reasoning_effort: str | None = None
+
+
+class ChatRequest(GenerationRequest, Conversation):
+    messages: Items[ChatMessage] = Field(min_length=1, max_length=MAX_MESSAGES)
+    max_completion_tokens: int | None = Field(None, ge=1)
+    logprobs: bool = False
+    top_logprobs: int = Field(0, ge=0)
+    tool_choice: Literal["none", "auto", "required"] | Tool | None = None
+    parallel_tool_calls: bool = True
+    include_reasoning: bool = True
+
+
+class TokenizeRequest(Conversation):
+    prompt: str | None = None
+    return_token_strs: bool = False
+
+
+class DetokenizeRequest(Body):
+    tokens: TokenIds = Field(max_length=MAX_DETOKENIZED)
+
+
+AnyBody = TypeVar("AnyBody", bound=Body)
+
+
+def parse(kind: type[AnyBody], body: bytes) -> AnyBody:
+    try:
+        # NaN passes here so that the error can name its field. This parser also bounds the nesting.
+        given = pydantic_core.from_json(body, allow_inf_nan=True)
+    except ValueError as error:
+        raise RequestError(f"the body is not valid JSON: {error}") from None
+    if not isinstance(given, dict):
+        raise RequestError("the body must be a JSON object")
+    try:
+        return kind.model_validate(given)
+    except ValidationError as error:
+        problems = [(_path(given, each), each) for each in error.errors(include_url=False, include_input=False)[:20]]
+    # A union gives one problem for each of its members: the one that got furthest is what the client meant.
+    path, problem = max(problems, key=lambda each: len(each[0]) * (each[1]["loc"][0] == problems[0][1]["loc"][0]))
+    reason = "this parameter is not supported" if problem["type"] == "extra_forbidden" else problem["msg"]
+    raise RequestError(f"{path}: {reason}", path)
+
+
+def _path(given: Any, problem: pydantic_core.ErrorDetails) -> str:
+    """The field in the client's terms, without the names of union members that pydantic puts between."""
+    path = ""
+    for index, step in enumerate(problem["loc"], start=1):
+        if isinstance(step, int) and isinstance(given, list):
+            path, given = f"{path}[{step}]", given[step]
+        elif isinstance(given, dict) and (
+            step in given or (problem["type"] == "missing" and index == len(problem["loc"]))
+        ):
+            path, given = f"{path}.{step}", given.get(step)
+    return path.removeprefix(".")[:200]

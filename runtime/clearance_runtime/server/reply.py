@@ -1,0 +1,138 @@
+"""What completions and chat completions share: sampling parameters in, and the envelope and usage out."""
+
+import time
+import uuid
+from abc import ABC, abstractmethod
+from dataclasses import fields
+from typing import Any, ClassVar
+
+from clearance_runtime.engine.sequence import Sequence
+from clearance_runtime.errors import RequestError
+from clearance_runtime.prepare import Preparer, Prompt
+from clearance_runtime.sampling.decoding import Delta
+from clearance_runtime.sampling.params import SamplingParams, StructuredOutputsParams
+from clearance_runtime.server.protocol import GenerationRequest, StreamOptions
+
+MAX_SEQUENCES = 1024  # prompts times n
+
+Json = dict[str, Any]
+
+_SAME_NAME = {field.name for field in fields(SamplingParams)} - {"logprobs", "structured_outputs"}
+
+
+class Reply(ABC):
+    """A checked request with its sequences, and the JSON that their output becomes."""
+
+    id_prefix: ClassVar[str]
+    whole_object: ClassVar[str]
+    chunk_object: ClassVar[str]
+
+    def __init__(self, request: GenerationRequest, preparer: Preparer, model_name: str) -> None:
+        if request.stream_options is not None and not request.stream:
+            raise RequestError("stream_options needs stream set to true", "stream_options")
+        self.streaming = request.stream
+        self.sequences: list[Sequence] = []
+        self._request = request
+        self._preparer = preparer
+        self._n = request.n or 1
+        self._envelope = {
+            "id": f"{self.id_prefix}-{request.request_id or uuid.uuid4().hex}",
+            "created": int(time.time()),
+            "model": model_name,
+        }
+        options, forced = request.stream_options or StreamOptions(), preparer.options.enable_force_include_usage
+        self._final_usage = options.include_usage or forced
+        self._usage_in_every_chunk = (options.include_usage and options.continuous_usage_stats) or forced
+        self._completion_tokens = 0
+
+    @abstractmethod
+    def _whole_choice(self, index: int, delta: Delta) -> Json: ...
+
+    @abstractmethod
+    def _chunk_choices(self, index: int, delta: Delta) -> list[Json]: ...
+
+    def whole(self, deltas: list[Delta]) -> Json:
+        self._completion_tokens = sum(len(delta.token_ids) for delta in deltas)
+        choices = [self._whole_choice(index, delta) for index, delta in enumerate(deltas)]
+        return {**self._envelope, "object": self.whole_object, "choices": choices, "usage": self._usage()}
+
+    def chunks(self, index: int, delta: Delta) -> list[Json]:
+        self._completion_tokens += len(delta.token_ids)
+        return [self._chunk([choice], self._usage_in_every_chunk) for choice in self._chunk_choices(index, delta)]
+
+    def closing_chunks(self) -> list[Json]:
+        return [self._chunk([], with_usage=True)] if self._final_usage else []
+
+    def _start(
+        self,
+        prompts: list[Prompt],
+        max_tokens_param: str = "max_tokens",
+        forced_format: StructuredOutputsParams | None = None,
+        **chosen: int | None,
+    ) -> None:
+        """Make the sequences. The request's own values come first, then `chosen`, then the model's defaults."""
+        request, preparer = self._request, self._preparer
+        given = {name: value for name in _SAME_NAME if (value := getattr(request, name, None)) is not None}
+        if asked := getattr(request, max_tokens_param):
+            given["max_tokens"] = asked
+            for prompt in prompts:
+                preparer.check_room(prompt, asked, max_tokens_param)
+        format_param, output_format = ("tools", forced_format) if forced_format else _output_format(request)
+        params = SamplingParams(**(chosen | preparer.defaults.sampling | given), structured_outputs=output_format)
+        if len(prompts) * params.n > MAX_SEQUENCES:
+            raise RequestError(f"the number of prompts times n must be at most {MAX_SEQUENCES}", "n")
+        self.sequences = preparer.sequences(prompts, params, request.cache_salt, format_param)
+
+    def _chunk(self, choices: list[Json], with_usage: bool) -> Json:
+        chunk = {**self._envelope, "object": self.chunk_object, "choices": choices}
+        if self._final_usage:
+            chunk["usage"] = self._usage() if with_usage else None
+        return chunk
+
+    def _usage(self) -> Json:
+        one_for_each_prompt = self.sequences[:: self._n]
+        prompt_tokens = sum(sequence.num_prompt_tokens for sequence in one_for_each_prompt)
+        usage: Json = {
+            "prompt_tokens": prompt_tokens,
+            "completion_tokens": self._completion_tokens,
+            "total_tokens": prompt_tokens + self._completion_tokens,
+        }
+        if self._preparer.options.enable_prompt_tokens_details:
+            cached = sum(sequence.num_cached_tokens for sequence in one_for_each_prompt)
+            usage["prompt_tokens_details"] = {"cached_tokens": cached}
+        return usage
+
+    def _choice(self, index: int, delta: Delta) -> Json:
+        choice: Json = {"index": index, "finish_reason": delta.finish_reason, "stop_reason": delta.stop_reason}
+        if self._request.return_token_ids:
+            choice["token_ids"] = delta.token_ids
+        return choice
+
+    def _token_text(self, token: int) -> str:
+        tokenizer = self._preparer.tokenizer
+        if tokenizer is None or self._request.return_tokens_as_token_ids:
+            return f"token_id:{token}"
+        return tokenizer.token_text(token)
+
+
+def _output_format(request: GenerationRequest) -> tuple[str, StructuredOutputsParams | None]:
+    """What the output must match, and the field that says so."""
+    given: dict[str, Json] = {
+        f"guided_{kind}": {kind: value}
+        for kind in ("json", "regex", "choice", "grammar")
+        if (value := getattr(request, f"guided_{kind}")) is not None
+    }
+    if request.structured_outputs is not None:
+        given["structured_outputs"] = request.structured_outputs.model_dump(by_alias=True)
+    if (response_format := request.response_format) and response_format.type == "json_object":
+        given["response_format"] = {"json_object": True}
+    elif response_format and response_format.type == "json_schema":
+        if response_format.json_schema is None:
+            raise RequestError("response_format.json_schema is required for this type", "response_format.json_schema")
+        given["response_format"] = {"json": response_format.json_schema.definition}
+    if not given:
+        return "structured_outputs", None
+    param, *others = given
+    if others:
+        raise RequestError(f"{param} and {others[0]} cannot be used together", param)
+    return param, StructuredOutputsParams(**given[param])

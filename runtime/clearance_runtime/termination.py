@@ -1,0 +1,22 @@
+"""The one line that tells Kubernetes, and through it the operator, why the engine stopped."""
+
+import os
+import sys
+from pathlib import Path
+
+TERMINATION_LOG = Path("/dev/termination-log")
+MAX_BYTES = 4000  # the kubelet keeps 4,096
+
+
+def report(message: str) -> None:
+    """`message` has the form "<Reason>: <cause>"."""
+    print(message, file=sys.stderr, flush=True)
+    chosen = os.environ.get("CLEARANCE_TERMINATION_LOG")
+    if not chosen and not TERMINATION_LOG.exists():
+        return  # outside a pod there is none, and none should be made
+    line = "; ".join(part.strip() for part in message.splitlines() if part.strip())
+    shortened = line.encode(errors="replace")[:MAX_BYTES].decode(errors="ignore")
+    try:
+        Path(chosen or TERMINATION_LOG).write_text(shortened + "\n", encoding="utf-8")
+    except OSError as error:
+        print(f"cannot write the termination message: {error}", file=sys.stderr)
