@@ -30,7 +30,8 @@ class Workload:
     accelerator: str | None = None
     accelerator_memory: int | None = None  # bytes, where the user states them
     resource_name: str | None = None
-    gpu_count: int | None = None  # over all pods of one engine; None: as many as needed, or not known
+    gpu_count: int | None = None  # in each pod; None: as many as needed, or not known
+    pods: int | None = 1  # that one engine spans; None: not known
     shm_bytes: int | None = None  # None: not limited, or not known
     memory_limit: int | None = None
 

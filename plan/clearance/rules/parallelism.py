@@ -69,7 +69,9 @@ def gpus_suffice(case: Case) -> Iterator[Finding]:
         if count:
             yield ON_CPU(field, f"{count} GPUs are requested for {hardware.name}", "remove the count, or name a GPU")
         return
-    if count is not None and count < needed:
+    if count is not None and workload.pods != 1:
+        yield from _group_suffices(case, count, needed)
+    elif count is not None and count < needed:
         # Ray may find GPUs in other pods, and a flag that we cannot see may say that there are several.
         elsewhere = "ray" in (settings.get("distributed_executor_backend"), settings.get("data_parallel_backend"))
         certain = not elsewhere and settings.known("nnodes", "data_parallel_size_local", "data_parallel_rank")
@@ -84,6 +86,18 @@ def gpus_suffice(case: Case) -> Iterator[Finding]:
         if needed == tensor_size(case) and splits_evenly(case.model, count):
             fix = f"{settings.fix(TENSOR, count)}, or {fix}"
         yield IDLE(field, f"the pod holds {count} GPUs, and the parallelism uses {needed}", fix)
+
+
+def _group_suffices(case: Case, count: int, needed: int) -> Iterator[Finding]:
+    """One engine over several pods, as under Ray or a LeaderWorkerSet."""
+    pods, field = case.workload.pods, case.workload.path("count")
+    if pods is None and needed > count:
+        message = f"the parallelism needs {needed} GPUs, a pod has {count}, and the number of pods is not known"
+        yield TOO_FEW(field, message, "make sure that the group has them", severity=Severity.UNCHECKED)
+    elif pods is not None and needed > count * pods:
+        message = f"the parallelism needs {needed} GPUs, and {pods} pods have {count * pods}"
+        certain = case.settings.known("nnodes", "data_parallel_size_local", "data_parallel_rank")
+        yield TOO_FEW(field, message, "enlarge the group", severity=Severity.ERROR if certain else Severity.WARNING)
 
 
 def _size(case: Case, key: str) -> int:

@@ -1,0 +1,1 @@
+"""The subcommands of `clearance` that need no extra. Each has `main(argv) -> int`."""

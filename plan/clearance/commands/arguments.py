@@ -1,0 +1,77 @@
+"""The inputs and flags that `check` and `convert` share."""
+
+import argparse
+import os
+from dataclasses import replace
+from itertools import pairwise
+
+from clearance.hub import HubConfig
+from clearance.loader import FactLoader
+from clearance.manifests.inputs import Inputs, read_command, read_paths
+from clearance.manifests.subject import Defaults, split_engine
+
+
+def input_parser(name: str, description: str) -> argparse.ArgumentParser:
+    usage = f"clearance {name} [options] PATH...\n       clearance {name} [options] -- vllm serve MODEL FLAGS..."
+    parser = argparse.ArgumentParser(f"clearance {name}", usage=usage, description=description, allow_abbrev=False)
+    parser.add_argument("paths", nargs="*", metavar="PATH", help="files, folders, or - for standard input")
+    unsaid = parser.add_argument_group("where the input leaves it unsaid")
+    unsaid.add_argument("--engine", type=_engine, default=(None, None), help="vllm@VERSION or clearance")
+    unsaid.add_argument("--accelerator", help="such as H100-80GB, l4 or cpu-x86_64")
+    unsaid.add_argument("--count", type=_count, help="GPUs in the pod")
+    parser.add_argument("--waive", action="append", default=[], metavar="RULE", help="turn its errors into warnings")
+    return parser
+
+
+def add_fact_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--models", type=_folder, metavar="DIR", help="look in DIR/ORG/NAME/config.json before the hub")
+    parser.add_argument("--offline", action="store_true", help="never contact the hub")
+
+
+def parse(parser: argparse.ArgumentParser, argv: list[str]) -> argparse.Namespace:
+    """Whatever follows `--` becomes `command`, untouched."""
+    split = argv.index("--") if "--" in argv else len(argv)
+    own = argv[:split]
+    if any(word.endswith("vllm") and following == "serve" for word, following in pairwise(own)):
+        parser.error("put -- before `vllm serve`")
+    options = parser.parse_intermixed_args(own)
+    options.command = argv[split + 1 :]
+    return options
+
+
+def defaults(options: argparse.Namespace) -> Defaults:
+    waive = frozenset(rule for listed in options.waive for rule in listed.split(","))
+    engine, version = options.engine
+    return Defaults(engine, version, options.accelerator, options.count, waive)
+
+
+def read_inputs(parser: argparse.ArgumentParser, options: argparse.Namespace) -> Inputs:
+    if bool(options.paths) == bool(options.command):
+        parser.error("give either paths, or a command after --")
+    if options.command:
+        return read_command(options.command, defaults(options))
+    return read_paths(options.paths, defaults(options))
+
+
+def fact_loader(options: argparse.Namespace, *, local: bool) -> FactLoader:
+    hub = HubConfig.from_env()
+    return FactLoader(replace(hub, offline=hub.offline or options.offline), options.models, local=local)
+
+
+def _engine(text: str) -> tuple[str, str | None]:
+    engine = split_engine(text)
+    if engine is None:
+        raise argparse.ArgumentTypeError(f"{text} names no engine; write vllm@0.19.0 or clearance")
+    return engine
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text} is not a number of GPUs")
+    return int(text)
+
+
+def _folder(text: str) -> str:
+    if not os.path.isdir(text):
+        raise argparse.ArgumentTypeError(f"there is no folder {text}")
+    return text

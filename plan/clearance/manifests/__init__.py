@@ -1,0 +1,1 @@
+"""Finds the engines in files and command lines. Nothing that it reads is ever executed."""

@@ -1,0 +1,211 @@
+"""Turns any pod template that runs an engine, in any kind of resource, into a Workload."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from clearance import containers, vllm
+from clearance.containers import ConfigMaps, mapping, mappings, text
+from clearance.findings import Finding, rule
+from clearance.manifests import placement
+from clearance.manifests.servers import OPENAI_MODULE, Found, Opaque, Server, find_server
+from clearance.manifests.subject import Defaults, Subject, split_engine
+from clearance.resource import INVALID_FIELD
+from clearance.settings import UNRESOLVED, Settings
+from clearance.spec import GROUP
+from clearance.values import MIB
+from clearance.workload import Workload
+
+UNREAD = rule("command-unread", "arguments", "unchecked", "A container may start an engine in a way we cannot follow.")
+NOT_EXPANDED = rule("variable-not-expanded", "arguments", "warning", "A $VAR stands where no shell will expand it.")
+UNKNOWN_VALUE = rule("value-unresolved", "arguments", "unchecked", "An argument's value is known only in the pod.")
+
+DEFAULT_SHM = 64 * MIB
+_SHELL_VARIABLE = re.compile(r"(?<!\0)\$(?:[A-Za-z_]\w*|\{[A-Za-z_][^}]{0,200}\})")
+_ENGINE_FLAG = re.compile(r"--(served[-_]model[-_]name|tensor[-_]parallel[-_]size|max[-_]model[-_]len|gpu[-_]memory)")
+_UNRESOLVED_TEXT = re.compile(r"\0(\$\w+|\$\([^)]{0,60}\)|\$\{[^}]{0,60}\}|.{0,30})")
+
+
+@dataclass(frozen=True)
+class _Template:
+    path: str  # of the pod's spec
+    metadata: Mapping[str, Any]
+    pod: Mapping[str, Any]
+
+
+def pod_subjects(resource: Mapping[str, Any], origin: Subject, maps: ConfigMaps, defaults: Defaults) -> list[Subject]:
+    subjects = []
+    for template in _templates(resource, "", {}):
+        annotations = {**mapping(resource, "metadata", "annotations"), **mapping(template.metadata, "annotations")}
+        said = {key.partition("/")[2]: text(value) for key, value in annotations.items() if key.startswith(GROUP + "/")}
+        for group in ("initContainers", "containers"):
+            for index, container in enumerate(mappings(template.pod.get(group))):
+                reader = _Container(container, template, f"{template.path}.{group}[{index}]".lstrip("."), said, maps)
+                found = reader.server(is_main=group == "containers")
+                if found is not None:
+                    subject = replace(origin, container=text(container.get("name")), resource=resource)
+                    subjects.append(reader.subject(subject, found, defaults))
+    return subjects
+
+
+def command_workload(server: Server, defaults: Defaults) -> Workload:
+    """A command line outside any pod."""
+    fields = Settings(args_field="arguments", has_fields=False)
+    return Workload(
+        engine=defaults.engine or server.engine,
+        version=defaults.version,
+        fields=fields,
+        args=server.args,
+        env=server.env,
+        env_open_ended=server.env_open_ended,
+        entry_module=server.module,
+        accelerator=defaults.accelerator,
+        gpu_count=defaults.count,
+        waive=defaults.waive,
+        findings=tuple(_unresolved(server.args, "arguments")),
+        paths={"version": "--engine", "image": "--engine", "accelerator": "--accelerator", "count": "--count"},
+    )
+
+
+def unread(field: str, opaque: Opaque) -> Finding:
+    fix = "start the server with one plain command, or check that command with `clearance check -- vllm serve ...`"
+    return UNREAD(field, f"{opaque.reason}, so nothing was checked", fix)
+
+
+def _templates(value: Any, path: str, metadata: Mapping[str, Any]) -> Iterator[_Template]:
+    if isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from _templates(item, f"{path}[{index}]", {})
+    elif isinstance(value, Mapping) and mappings(value.get("containers")):
+        yield _Template(path, metadata, value)
+    elif isinstance(value, Mapping):
+        for key, item in value.items():
+            if isinstance(item, Mapping | list) and key not in ("metadata", "status"):
+                yield from _templates(item, f"{path}.{key}".lstrip("."), mapping(value, "metadata"))
+
+
+class _Container:
+    def __init__(
+        self, container: Mapping[str, Any], template: _Template, path: str, said: Mapping[str, str], maps: ConfigMaps
+    ) -> None:
+        self.container, self.template, self.path, self.said, self.maps = container, template, path, said, maps
+        self.image = text(container.get("image")) or None
+        self.env = containers.environment(container, maps)
+        self.devices = placement.devices(container)
+        self.command, self.args = self._words("command"), self._words("args")
+        self.field = f"{path}.{'args' if self.args else 'command'}"
+
+    def _words(self, key: str) -> list[str]:
+        words = self.container.get(key) or []
+        words = words if isinstance(words, list) else [words]
+        return [containers.expand(text(word), self.env.values) for word in words]
+
+    def server(self, *, is_main: bool) -> Found:
+        official = self.image is not None and vllm.is_official(self.image)
+        has_flags = any(map(_ENGINE_FLAG.match, self.args))
+        alone = len(self.template.pod["containers"]) == 1
+        declared = is_main and "engine" in self.said and (alone or has_flags or bool(self.devices.resource_name))
+        likely = official or declared or ("vllm" in (self.image or "") and bool(self.devices.resource_name))
+        if self.command or self.args[:1] == ["vllm"]:
+            found = find_server([*self.command, *self.args], self.env.values)
+            if found is None and re.match(r"\s*vllm\s+serve", "".join(self.command[:1])):
+                return Opaque("the whole command is one word, and no shell splits it")
+            return found if not isinstance(found, Opaque) or found.certain or (likely and is_main) else None
+        if official or declared:
+            engine, _ = split_engine(self.said.get("engine", "")) or ("vllm", None)
+            # The image's entry point was the module for as long as `vllm serve` refused --model.
+            by_flag = engine == "vllm" and any(word.partition("=")[0] == "--model" for word in self.args)
+            return Server(engine, tuple(self.args), self.env.values, OPENAI_MODULE if by_flag else None)
+        if is_main and self.image and (likely or has_flags):
+            return Opaque(f"the entry point of {self.image} is not known (say it in the annotation {GROUP}/engine)")
+        return None
+
+    def subject(self, origin: Subject, found: Server | Opaque, defaults: Defaults) -> Subject:
+        if isinstance(found, Opaque):
+            return replace(origin, findings=(unread(self.field, found), *self._shape_faults()))
+        pod, said = self.template.pod, self.said
+        args, findings = self._marked_args(found)
+        named = (said["accelerator"],) if said.get("accelerator") else placement.accelerators(pod)
+        if self.devices.other_vendor:
+            named = (self.devices.other_vendor,)
+        fallback = defaults.accelerator or (self.devices.resource_name if self.devices.memory else None)
+        tagged = self.image is not None and vllm.official_version(self.image) is not None
+        _, version = split_engine(said.get("engine", "")) or (None, None if tagged else defaults.version)
+        env = containers.Environment(dict(found.env), self.env.open_ended or found.env_open_ended)
+        workload = Workload(
+            engine=found.engine,
+            facts_id=said.get("model"),
+            own_hub_access=env.reaches_more_models or found.in_shell or "workingDir" in self.container,
+            version=version if found.engine == "vllm" else None,
+            image=self.image,
+            fields=Settings(args_field=self.field, has_fields=False),
+            args=args,
+            env=env.values,
+            env_open_ended=env.open_ended,
+            files=containers.mounted_files(self.container, pod, self.maps),
+            entry_module=found.module,
+            accelerator=named[0] if named else fallback,
+            accelerator_memory=self.devices.memory,
+            resource_name=self.devices.resource_name,
+            gpu_count=self.devices.count if self.devices.resource_name else defaults.count,
+            pods=_group_size(origin.resource, found),
+            shm_bytes=containers.shm_bytes(self.container, pod, DEFAULT_SHM),
+            memory_limit=containers.memory_limit(self.container),
+            waive=defaults.waive | frozenset(re.split(r"[,\s]+", said.get("waive", ""))) - {""},
+            findings=(*findings, *_unresolved(found.args, self.field), *self._shape_faults()),
+            paths=self._paths(),
+        )
+        template = {"metadata": self.template.metadata, "spec": pod}
+        return replace(origin, workload=workload, accelerators=named, server=found, template=template)
+
+    def _marked_args(self, server: Server) -> tuple[tuple[str, ...], list[Finding]]:
+        """Outside a shell, $VAR reaches the engine as it is, unless a tool such as envsubst replaces it first."""
+        if server.in_shell:
+            return server.args, []
+        names = dict.fromkeys(name for word in server.args for name in _SHELL_VARIABLE.findall(word))
+        findings = [
+            NOT_EXPANDED(self.field, f"nothing in the pod will expand {name}", f"write $({name.strip('${}')})")
+            for name in names
+        ]
+        return tuple(_SHELL_VARIABLE.sub(lambda match: UNRESOLVED + match[0], word) for word in server.args), findings
+
+    def _shape_faults(self) -> Iterator[Finding]:
+        values = [
+            (f"env[{i}].value", item.get("value") or "") for i, item in enumerate(mappings(self.container.get("env")))
+        ]
+        for key in ("command", "args"):
+            words = self.container.get(key) or []
+            if isinstance(words, list):
+                values += [(f"{key}[{index}]", word) for index, word in enumerate(words)]
+            else:
+                yield INVALID_FIELD(f"{self.path}.{key}", "Kubernetes wants a list here", "start each word with `- `")
+        for path, value in values:
+            if not isinstance(value, str | None):
+                scalar = isinstance(value, int | float)
+                message = f"Kubernetes wants a string here, not {text(value) if scalar else 'a mapping or a list'}"
+                yield INVALID_FIELD(f"{self.path}.{path}", message, f'write "{text(value)}"' if scalar else "quote it")
+        if "engine" in self.said and split_engine(self.said["engine"]) is None:
+            message = f"{self.said['engine']} names no engine"
+            yield INVALID_FIELD(f"metadata.annotations.{GROUP}/engine", message, "write vllm@VERSION or clearance")
+
+    def _paths(self) -> dict[str, str]:
+        own = {"version": "image", "image": "image", "count": "resources", "accelerator": "resources", "env": "env"}
+        return {"pod": self.path} | {name: f"{self.path}.{key}" for name, key in own.items()}
+
+
+def _group_size(resource: Mapping[str, Any], server: Server) -> int | None:
+    """The pods that one engine spans."""
+    if resource.get("kind") == "LeaderWorkerSet":
+        size = mapping(resource, "spec", "leaderWorkerTemplate").get("size", 1)
+        return size if isinstance(size, int) else None
+    joins_ray = "RAY_ADDRESS" in server.env or any(re.search(r"\bray\b|multi-node", name) for name in server.preamble)
+    is_plain = resource.get("kind") in ("Pod", "Deployment", "ReplicaSet", "DaemonSet", "StatefulSet", "Job", "CronJob")
+    return 1 if is_plain and not joins_ray else None
+
+
+def _unresolved(args: tuple[str, ...], field: str) -> Iterator[Finding]:
+    names = list(dict.fromkeys(name for word in args for name in _UNRESOLVED_TEXT.findall(word)))
+    if names:
+        message = f"only the pod will know {', '.join(names[:8])}, so the rules that depend on it did not run"
+        yield UNKNOWN_VALUE(field, message, "write the value in place, or check its ConfigMap in the same run")
