@@ -2,8 +2,8 @@
 """The kernels of paged attention.
 
 A request's queries for one KV head form a matrix with a row for each (token, head of the group), so one read of the
-cache serves them all. Requests of up to `SHORT` rows go to the decode kernel, which splits their keys among programs,
-and the others to the prefill kernel. Scores are in base 2: `scale` includes log2(e).
+cache serves them all. Requests of up to `short_rows` rows go to the decode kernel, which splits their keys among
+programs, and the others to the prefill kernel. Scores are in base 2: `scale` includes log2(e).
 """
 
 import triton
@@ -12,6 +12,7 @@ import triton.language as tl
 # Finite, so that a row which has seen no key yet subtracts no infinity from another.
 _NO_SCORE = tl.constexpr(-1e30)
 _REQUESTS_PER_LOAD = tl.constexpr(256)
+_VARYING = ["query_starts", "seq_lens", "block_tables", "table_stride", "requests", "short_rows"]
 
 
 @triton.jit
@@ -91,7 +92,7 @@ def _request_of(
     return begun - 1
 
 
-@triton.jit(do_not_specialize=["query_starts", "seq_lens", "block_tables", "table_stride", "requests"])
+@triton.jit(do_not_specialize=_VARYING)
 def prefill_kernel(
     out: tl.tensor,
     q: tl.tensor,
@@ -107,13 +108,13 @@ def prefill_kernel(
     table_stride: tl.tensor,
     scale: tl.tensor,
     requests: tl.tensor,
+    short_rows: tl.tensor,
     HEADS: tl.constexpr,
     GROUP: tl.constexpr,
     HEAD_DIM: tl.constexpr,
     WINDOW: tl.constexpr,
     CHUNK: tl.constexpr,
     BLOCK: tl.constexpr,
-    SHORT: tl.constexpr,
     TILE_ROWS: tl.constexpr,
     TILE_KEYS: tl.constexpr,
     TILE_DIM: tl.constexpr,
@@ -125,7 +126,7 @@ def prefill_kernel(
     start = tl.load(query_starts + request)
     query_len = tl.load(query_starts + request + 1) - start
     first_row = (tile - start * GROUP // TILE_ROWS - request) * TILE_ROWS
-    if (query_len * GROUP <= SHORT) | (first_row >= query_len * GROUP):
+    if (query_len * GROUP <= short_rows) | (first_row >= query_len * GROUP):
         return
 
     seq_len = tl.load(seq_lens + request)
@@ -175,17 +176,7 @@ def _zero_padding(
             tl.store(out + (first_head + head) * HEAD_DIM + dims, 0.0, dims < HEAD_DIM)
 
 
-@triton.jit(
-    do_not_specialize=[
-        "query_starts",
-        "seq_lens",
-        "block_tables",
-        "table_stride",
-        "requests",
-        "padded_tokens",
-        "short_rows",
-    ]
-)
+@triton.jit(do_not_specialize=[*_VARYING, "padded_tokens"])
 def decode_kernel(
     out: tl.tensor,
     q: tl.tensor,
@@ -201,8 +192,8 @@ def decode_kernel(
     table_stride: tl.tensor,
     scale: tl.tensor,
     requests: tl.tensor,
-    padded_tokens: tl.tensor,
     short_rows: tl.tensor,
+    padded_tokens: tl.tensor,
     partials: tl.tensor,
     log_totals: tl.tensor,
     HEADS: tl.constexpr,
@@ -211,7 +202,6 @@ def decode_kernel(
     WINDOW: tl.constexpr,
     CHUNK: tl.constexpr,
     BLOCK: tl.constexpr,
-    SHORT: tl.constexpr,
     TILE_ROWS: tl.constexpr,
     TILE_KEYS: tl.constexpr,
     TILE_DIM: tl.constexpr,
@@ -228,7 +218,7 @@ def decode_kernel(
     query_len = tl.load(query_starts + request + 1) - start
     seq_len = tl.load(seq_lens + request)
     _zero_padding(out, tl.load(query_starts + requests), padded_tokens, HEADS, GROUP, HEAD_DIM, TILE_DIM)
-    if (query_len * GROUP > SHORT) | (first_row >= query_len * GROUP):
+    if (query_len * GROUP > short_rows) | (first_row >= query_len * GROUP):
         return
 
     rows = first_row + tl.arange(0, TILE_ROWS)
@@ -274,20 +264,20 @@ def merge_splits_kernel(
     HEADS: tl.constexpr,
     GROUP: tl.constexpr,
     HEAD_DIM: tl.constexpr,
-    SHORT: tl.constexpr,
     MAX_SPLITS: tl.constexpr,
     TILE_DIM: tl.constexpr,
 ) -> None:
     """The grid is (requests, KV heads, short_rows)."""
     request, kv_head, row = tl.program_id(0), tl.program_id(1).to(tl.int64), tl.program_id(2)
+    short_rows = tl.num_programs(2)
     start = tl.load(query_starts + request)
     query_len = tl.load(query_starts + request + 1) - start
-    if (query_len * GROUP > SHORT) | (row >= query_len * GROUP):
+    if (query_len * GROUP > short_rows) | (row >= query_len * GROUP):
         return
 
     each_split = tl.arange(0, MAX_SPLITS)
     dims = tl.arange(0, TILE_DIM)
-    parts = ((request * tl.num_programs(1) + kv_head) * tl.num_programs(2) + row) * splits + each_split
+    parts = ((request * tl.num_programs(1) + kv_head) * short_rows + row) * splits + each_split
     logs = tl.load(log_totals + parts, each_split < splits, _NO_SCORE)
     written = (logs != _NO_SCORE)[:, None] & (dims < HEAD_DIM)[None, :]
     attended = tl.load(partials + parts[:, None] * HEAD_DIM + dims[None, :], written, 0.0)

@@ -1,8 +1,10 @@
 """Sizes for launches. Triton's own helpers for these cost microseconds a call, which every eager layer would pay."""
 
 from functools import cache
+from typing import Any
 
 import torch
+import triton
 
 WARP = 32
 
@@ -22,7 +24,20 @@ def warps_for(elements: int) -> int:
 
 
 @cache
+def _properties(device: torch.device) -> Any:
+    return torch.cuda.get_device_properties(device)
+
+
 def multiprocessors(device: torch.device) -> int:
-    if device.type != "cuda":
-        return 4  # Triton's interpreter runs one program at a time
-    return int(torch.cuda.get_device_properties(device).multi_processor_count)
+    if device.type == "cuda":
+        return int(_properties(device).multi_processor_count)
+    return 4  # few, since Triton's interpreter runs one program at a time
+
+
+def capability(device: torch.device) -> int:
+    """90 for sm_90."""
+    if device.type == "cuda":
+        return int(10 * _properties(device).major + _properties(device).minor)
+    if device.type == "meta":  # compiling ahead of time
+        return int(triton.runtime.driver.active.get_current_target().arch)
+    return 90

@@ -1,5 +1,6 @@
 """All that differs between a CPU and a GPU: copies, graphs and how much memory the caches may have."""
 
+import gc
 import os
 import platform
 from collections.abc import Callable
@@ -7,16 +8,18 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from clearance_kernels.cpu import library
 from numpy.typing import NDArray
 from torch import Tensor
 
 from clearance import hardware
 from clearance.plan import EnginePlan
 from clearance.values import GIB, MIB
+from clearance_kernels.cpu import library
 from clearance_kernels.graph import Capturer
 from clearance_runtime.engine import limits
+from clearance_runtime.engine.gpu_memory import Profile, bytes_for_caches
 
+FLOAT32_TOLERANCE = 1e-4
 CPU_HEADROOM = 256 * MIB  # the tokenizer, the server and its requests
 UNLIMITED_CACHE = 4 * GIB  # on a host with no memory limit, unless one request needs more
 
@@ -39,12 +42,12 @@ class Device:
     def __init__(self, plan: EnginePlan) -> None:
         self.where, self.dtype = torch.device("cpu"), torch.float32
         # The C kernels repeat to the bit. Torch's may split a sum differently when a buffer's alignment differs.
-        self.tolerance = 1e-4
+        self.tolerance = FLOAT32_TOLERANCE
         threads = limits.num_threads(plan.tensor_parallel_size)
         torch.set_num_threads(threads)
         library.set_threads(threads)
 
-    def write(self, target: Tensor, values: NDArray[np.int32]) -> None:
+    def write(self, target: Tensor, values: NDArray[np.int32] | NDArray[np.float32]) -> None:
         """Copy into `target`. The caller may change `values` as soon as this returns."""
         target.copy_(torch.from_numpy(values))
 
@@ -59,7 +62,7 @@ class Device:
 
         return TableCapturer()
 
-    def cache_bytes(self, plan: EnginePlan, request_bytes: int, largest_step: Callable[[], None]) -> int:
+    def cache_bytes(self, plan: EnginePlan, request_bytes: int, largest_step: Callable[[], None], layers: int) -> int:
         """What is left for the caches once the weights are loaded. One longest request takes `request_bytes`."""
         limit = limits.memory_limit()
         share = (limit or limits.host_memory()) * plan.gpu_memory_utilization / plan.tensor_parallel_size
@@ -71,10 +74,16 @@ class Device:
 class CudaDevice(Device):
     def __init__(self, plan: EnginePlan, rank: int) -> None:
         self.where, self.dtype = torch.device("cuda", rank), getattr(torch, plan.dtype)
-        self.tolerance = 4 * torch.finfo(self.dtype).eps
+        # Replay launches the kernels that eager execution does, so they should agree to the bit. But cuBLAS and NCCL
+        # may order a sum differently under capture, and then each layer adds a rounding of about eps / 2 at random:
+        # 8 eps covers 256 of them. A stale buffer or a frozen position moves a row by a large part of its length.
+        self.tolerance = max(8 * torch.finfo(self.dtype).eps, FLOAT32_TOLERANCE)
+        torch.set_num_threads(limits.num_threads(plan.tensor_parallel_size))
         torch.cuda.set_device(self.where)
+        _release_unused()
+        self._free_at_start, self._total = torch.cuda.mem_get_info(self.where)
 
-    def write(self, target: Tensor, values: NDArray[np.int32]) -> None:
+    def write(self, target: Tensor, values: NDArray[np.int32] | NDArray[np.float32]) -> None:
         # A new pinned tensor each time: torch's allocator reuses it only once the copy has finished.
         target.copy_(torch.from_numpy(values).pin_memory(), non_blocking=True)
 
@@ -83,10 +92,21 @@ class CudaDevice(Device):
 
         return CudaCapturer()
 
-    def cache_bytes(self, plan: EnginePlan, request_bytes: int, largest_step: Callable[[], None]) -> int:
+    def cache_bytes(self, plan: EnginePlan, request_bytes: int, largest_step: Callable[[], None], layers: int) -> int:
+        _release_unused()
+        loaded = torch.cuda.memory_reserved(self.where)
         largest_step()
-        free, total = torch.cuda.mem_get_info(self.where)
-        return max(int(total * plan.gpu_memory_utilization) - (total - free), 0)
+        torch.cuda.synchronize(self.where)
+        # The allocator still holds the step's peak, and the driver's count includes cuBLAS, NCCL and the kernels.
+        free, _ = torch.cuda.mem_get_info(self.where)
+        step_bytes = torch.cuda.memory_reserved(self.where) - loaded
+        _release_unused()
+        return bytes_for_caches(plan, Profile(self._total, self._free_at_start, free, step_bytes), layers)
+
+
+def _release_unused() -> None:
+    gc.collect()
+    torch.cuda.empty_cache()
 
 
 def open_device(plan: EnginePlan, rank: int) -> Device:

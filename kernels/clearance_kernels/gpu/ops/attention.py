@@ -7,29 +7,36 @@ import torch
 from torch import Tensor
 
 from clearance_kernels.gpu.attention import decode_kernel, merge_splits_kernel, prefill_kernel
-from clearance_kernels.gpu.sizing import ceil_div, multiprocessors, power_of_two
+from clearance_kernels.gpu.sizing import capability, ceil_div, multiprocessors, power_of_two
 from clearance_kernels.metadata import BLOCK_SIZE, AttentionMetadata, require
 from clearance_kernels.ops.attention import paged_attention
 
-_SHORT_ROWS = 64  # a request with more (token, head of the group) rows than this is a prefill
+_MAX_DECODE_ROWS = 64  # of (token, head of the group), in one request
 _MAX_SPLITS = 64
 _PROGRAMS_PER_MULTIPROCESSOR = 3
 _SMALLEST_DOT = 16
+_HOPPER = 90
 
 
 @memoise
-def _tilings(head_dim: int, element_size: int) -> tuple[dict[str, int], dict[str, int]]:
-    """For decode and for prefill. Each fits the 99 KiB of shared memory that the smallest supported GPUs have."""
+def _tilings(head_dim: int, element_size: int, architecture: int) -> tuple[dict[str, int], dict[str, int]]:
+    """For decode and for prefill: the largest that spill no registers and fit in shared memory.
+
+    Reading the block table takes pipeline stages of its own, so it takes five to load one tile while using another.
+    """
     tile_dim = max(power_of_two(head_dim), _SMALLEST_DOT)
+
+    def tiling(rows: int, keys: int, warps: int, stages: int) -> dict[str, int]:
+        return {"TILE_ROWS": rows, "TILE_KEYS": keys, "TILE_DIM": tile_dim, "num_warps": warps, "num_stages": stages}
+
     if element_size == 4:
-        keys, prefill_rows, prefill_warps = (32, 32, 4) if tile_dim <= 128 else (16, 16, 4)
-    elif tile_dim <= 64 or tile_dim <= 128:
-        keys, prefill_rows, prefill_warps = 64, 128, 8
-    else:
-        keys, prefill_rows, prefill_warps = 32, 64, 4
-    both = {"TILE_KEYS": keys, "TILE_DIM": tile_dim, "num_stages": 3}
-    decode = {**both, "TILE_ROWS": _SMALLEST_DOT, "num_warps": 4}
-    return decode, {**both, "TILE_ROWS": prefill_rows, "num_warps": prefill_warps}
+        keys = 64 if tile_dim <= 32 else 16
+        return tiling(16, keys, 4, 2), tiling(32, keys, 8, 2)
+    if tile_dim > 128:
+        return tiling(16, 32, 4, 3), tiling(64, 32, 8, 3)
+    if architecture == _HOPPER:
+        return tiling(16, 64, 4, 5), tiling(128, 64, 8, 5)
+    return tiling(16, 64, 4, 3), tiling(128, 32, 8, 5)
 
 
 def _count_splits(programs: int, key_tiles: int, device: torch.device) -> int:
@@ -47,29 +54,29 @@ def _paged_attention(
     requests, kv_heads = metadata.seq_lens.shape[0], cache.shape[1]
     group = heads // kv_heads
     out = q.new_empty(q.shape)
-    decode, prefill = _tilings(head_dim, max(q.element_size(), cache.element_size()))
+    decode, prefill = _tilings(head_dim, max(q.element_size(), cache.element_size()), capability(q.device))
+    most_rows = metadata.max_query_len * group
+    has_prefill = most_rows > _MAX_DECODE_ROWS
+    # Beside a prefill, a request gets one decode tile, since programs that find nothing to do still take time.
+    short_rows = decode["TILE_ROWS"] if has_prefill else most_rows
+
     tables = metadata.block_tables
     tensors = (out, q, cache, metadata.query_starts, metadata.seq_lens, tables)
     strides = (*q.stride()[:2], *cache.stride()[:3], tables.stride(0))
-    arguments = (*tensors, *strides, scale * math.log2(math.e), requests)
-    shape = {"HEADS": heads, "GROUP": group, "HEAD_DIM": head_dim, "SHORT": _SHORT_ROWS}
+    arguments = (*tensors, *strides, scale * math.log2(math.e), requests, short_rows)
+    shape = {"HEADS": heads, "GROUP": group, "HEAD_DIM": head_dim}
     reach = {"WINDOW": window, "CHUNK": chunk, "BLOCK": BLOCK_SIZE}
-
-    most_rows = metadata.max_query_len * group
-    if most_rows > _SHORT_ROWS:
+    if has_prefill:
         tiles = tokens * group // prefill["TILE_ROWS"] + requests
         prefill_kernel[tiles, kv_heads](*arguments, **shape, **reach, **prefill)
 
-    short_rows = min(most_rows, _SHORT_ROWS)
     tiles = requests * ceil_div(short_rows, decode["TILE_ROWS"])
     key_tiles = ceil_div(tables.shape[1] * BLOCK_SIZE, decode["TILE_KEYS"])
     splits = _count_splits(requests * kv_heads, key_tiles, q.device)
     parts = requests * kv_heads * short_rows * splits if splits > 1 else 1
     partials = q.new_empty((parts, head_dim), dtype=torch.float32)
     log_totals = q.new_empty(parts, dtype=torch.float32)
-    decode_kernel[tiles, kv_heads, splits](
-        *arguments, tokens, short_rows, partials, log_totals, **shape, **reach, **decode
-    )
+    decode_kernel[tiles, kv_heads, splits](*arguments, tokens, partials, log_totals, **shape, **reach, **decode)
     if splits > 1:
         merge_splits_kernel[requests, kv_heads, short_rows](
             out,

@@ -1,0 +1,111 @@
+"""What is measured, at full size and in a tiny form for CPUs. The configs are written here, so nothing is fetched."""
+
+import json
+import random
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+
+@dataclass(frozen=True)
+class Qwen3:
+    name: str
+    layers: int
+    hidden: int
+    intermediate: int
+    heads: int
+    kv_heads: int = 8
+    head_dim: int = 128
+    vocab: int = 151_936
+    tied: bool = False
+
+    @property
+    def weights_read_per_token(self) -> int:
+        """All the matrices but the embedding, of which a token reads one row."""
+        attention = 2 * (self.heads + self.kv_heads) * self.head_dim
+        return (self.layers * (attention + 3 * self.intermediate) + self.vocab) * self.hidden
+
+    @property
+    def cached_per_token(self) -> int:
+        return 2 * self.layers * self.kv_heads * self.head_dim
+
+    def save_config(self, parent: Path) -> Path:
+        config = {
+            "architectures": ["Qwen3ForCausalLM"],
+            "model_type": "qwen3",
+            "num_hidden_layers": self.layers,
+            "hidden_size": self.hidden,
+            "intermediate_size": self.intermediate,
+            "num_attention_heads": self.heads,
+            "num_key_value_heads": self.kv_heads,
+            "head_dim": self.head_dim,
+            "vocab_size": self.vocab,
+            "tie_word_embeddings": self.tied,
+            "hidden_act": "silu",
+            "max_position_embeddings": 40_960,
+            "rms_norm_eps": 1e-6,
+            "rope_theta": 1_000_000,
+            "torch_dtype": "bfloat16",
+        }
+        folder = parent / self.name
+        folder.mkdir(exist_ok=True)
+        (folder / "config.json").write_text(json.dumps(config))
+        return folder
+
+
+@dataclass(frozen=True)
+class Request:
+    prompt: list[int]
+    max_tokens: int
+
+
+@dataclass(frozen=True)
+class Workload:
+    device: str
+    dtype: torch.dtype  # of the kernels' inputs
+    large: Qwen3
+    small: Qwen3
+    requests: int
+    lengths: tuple[int, int]  # of prompts and of replies
+    decode_tokens: int
+    kernel_tokens: int
+    decode_shapes: tuple[tuple[int, int], ...]  # requests, and the context of each
+    copy_bytes: int
+
+    @property
+    def max_model_len(self) -> int:
+        return 4 * self.lengths[1]
+
+    def make_requests(self) -> list[Request]:
+        rng = random.Random(0)
+        prompts = [rng.choices(range(self.small.vocab), k=rng.randint(*self.lengths)) for _ in range(self.requests)]
+        return [Request(prompt, rng.randint(*self.lengths)) for prompt in prompts]
+
+
+FULL = Workload(
+    device="cuda",
+    dtype=torch.bfloat16,
+    large=Qwen3("Qwen3-8B", layers=36, hidden=4096, intermediate=12_288, heads=32),
+    small=Qwen3("Qwen3-0.6B", layers=28, hidden=1024, intermediate=3072, heads=16, tied=True),
+    requests=256,
+    lengths=(100, 1024),
+    decode_tokens=128,
+    kernel_tokens=4096,
+    decode_shapes=((1, 16_384), (128, 1024)),
+    copy_bytes=2**30,
+)
+
+_TINY_MODEL = Qwen3("tiny", layers=1, hidden=32, intermediate=64, heads=2, kv_heads=1, head_dim=16, vocab=128)
+TINY = Workload(
+    device="cpu",
+    dtype=torch.float32,
+    large=_TINY_MODEL,
+    small=_TINY_MODEL,
+    requests=4,
+    lengths=(4, 16),
+    decode_tokens=4,
+    kernel_tokens=16,
+    decode_shapes=((1, 32),),
+    copy_bytes=2**20,
+)

@@ -1,0 +1,80 @@
+"""The engine as it starts and steps on a GPU, with meta tensors posing as CUDA's."""
+
+from functools import partial
+
+import pytest
+import torch
+
+from clearance_runtime import LLM, SamplingParams
+from clearance_runtime.layers.rope import Rope
+from tests.runtime.architectures import tiny
+from tests.runtime.checkpoints import save_tiny
+from tests.runtime.gpu.fake_gpu import fake_gpu
+
+EVERYTHING = SamplingParams(
+    max_tokens=3, top_k=5, top_p=0.9, presence_penalty=0.5, repetition_penalty=1.1, logit_bias={1: 2.0}, logprobs=2
+)
+
+
+def waits_of_each_step(folder, **keywords):
+    keywords.setdefault("compilation_config", {"cudagraph_capture_sizes": [4]})
+    with fake_gpu() as gpu:
+        llm = LLM(folder, skip_tokenizer_init=True, max_num_seqs=2, **keywords)
+        engine, step, waits = llm.engine, llm.engine.step, []
+        assert (engine.device.type, engine.plan.attention_backend) == ("cuda", "TRITON")
+        assert all(cache.data.is_cuda for cache in engine.ranks.worker.caches)
+
+        def watched_step():
+            gpu.waits.clear()
+            advanced = step()
+            waits.append(list(gpu.waits))
+            return advanced
+
+        engine.step = watched_step
+        llm.generate([[1, 2, 3], [4] * 40], [EVERYTHING, SamplingParams(max_tokens=4, temperature=0)], use_tqdm=False)
+        assert gpu.kernels
+    return waits, engine.plan
+
+
+def test_a_step_keeps_to_the_device_and_waits_for_it_once(qwen3):
+    waits, plan = waits_of_each_step(qwen3[0], load_format="dummy")
+    assert waits == [["tolist"]] * 4
+    memory = plan.to_json()["memory"]
+    assert memory["measuredCacheBytes"] == pytest.approx(memory["estimatedCacheBytes"], rel=0.1)
+
+
+def test_a_tensor_made_on_the_host_is_noticed(qwen3, monkeypatch):
+    angles = Rope.__call__
+    monkeypatch.setattr(Rope, "__call__", lambda rope, batch: torch.zeros(angles(rope, batch).shape))
+    with pytest.raises(AssertionError, match="rope_kv_write_kernel got host memory"):
+        waits_of_each_step(qwen3[0])
+
+
+def test_a_copy_that_blocks_is_noticed(qwen3, monkeypatch):
+    angles = Rope.__call__
+    monkeypatch.setattr(Rope, "__call__", lambda rope, batch: torch.zeros(angles(rope, batch).shape).to("cuda:0"))
+    assert waits_of_each_step(qwen3[0])[0] == [["to", "tolist"]] * 4
+
+
+def test_a_draft_model_adds_one_wait_however_many_tokens_it_drafts(qwen3):
+    speculation = {"method": "draft_model", "model": str(qwen3[0]), "num_speculative_tokens": 3}
+    waits, _ = waits_of_each_step(qwen3[0], speculative_config=speculation)
+    assert waits[0] == ["tolist", "tolist"]
+    assert max(map(len, waits)) == 2
+
+
+@pytest.mark.parametrize(
+    "save",
+    [partial(save_tiny, model_type="opt", ffn_dim=88, num_key_value_heads=4), tiny.llama4],
+    ids=["opt", "llama4"],
+)
+def test_other_architectures_wait_once_too(tmp_path, save):
+    save(tmp_path)
+    assert waits_of_each_step(tmp_path)[0] == [["tolist"]] * 4
+
+
+@pytest.mark.parametrize("save", [tiny.deepseek_v32, tiny.qwen3_5_moe])
+def test_an_mtp_layer_adds_one_wait(tmp_path, save):
+    save(tmp_path)
+    waits, _ = waits_of_each_step(tmp_path, speculative_config={"method": "mtp", "num_speculative_tokens": 2})
+    assert waits[0] == ["tolist", "tolist"]

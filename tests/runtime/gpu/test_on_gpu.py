@@ -1,0 +1,52 @@
+"""The whole engine on real GPUs."""
+
+from contextlib import closing
+
+import pytest
+import torch
+
+from tests.runtime.checkpoints import assert_matches, generate, open_engine, random_prompts, reference_logits
+
+pytestmark = pytest.mark.gpu
+
+PROMPTS = random_prompts(3, 60, 17)
+
+
+def open_on_gpu(folder, mode=None, dtype="float32", **keywords):
+    engine = open_engine(folder, mode, dtype=dtype, num_gpu_blocks_override=64, **keywords)
+    assert (engine.device.type, engine.plan.attention_backend) == ("cuda", "TRITON")
+    return closing(engine)
+
+
+@pytest.mark.parametrize("mode", ["NONE", "PIECEWISE", "FULL", "FULL_DECODE_ONLY", "FULL_AND_PIECEWISE"])
+def test_every_mode_generates_the_tokens_of_transformers(qwen3, mode):
+    folder, model = qwen3
+    with open_on_gpu(folder, mode) as engine:
+        assert_matches(model, PROMPTS, generate(engine, PROMPTS, 12, stagger=2))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_half_precision_stays_near_transformers(qwen3, dtype):
+    folder, model = qwen3
+    with open_on_gpu(folder, dtype=dtype) as engine:
+        results = generate(engine, PROMPTS, 12, stagger=2)
+    for prompt, (tokens, logits) in zip(PROMPTS, results, strict=True):
+        expected = reference_logits(model, prompt, tokens)
+        assert (logits - expected).norm() < 10 * torch.finfo(getattr(torch, dtype)).eps * expected.norm()
+
+
+def test_a_draft_model_changes_no_token(qwen3):
+    folder, model = qwen3
+    speculation = {"method": "draft_model", "model": str(folder), "num_speculative_tokens": 2}
+    with open_on_gpu(folder, speculative_config=speculation) as engine:
+        results = generate(engine, PROMPTS, 12, stagger=2)
+    assert_matches(model, PROMPTS, [(tokens, logits[: len(tokens)]) for tokens, logits in results])
+    assert engine.stats.accepted_tokens
+
+
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
+def test_two_ranks_over_nccl_generate_the_tokens_of_transformers(qwen3):
+    folder, model = qwen3
+    with open_on_gpu(folder, tensor_parallel_size=2) as engine:
+        assert_matches(model, PROMPTS, generate(engine, PROMPTS, 12, stagger=2))
+    assert not torch.distributed.is_initialized()
