@@ -11,8 +11,9 @@ from clearance_runtime.errors import StartupError
 from clearance_runtime.loading.caches import Caches
 from clearance_runtime.loading.checkpoint import Checkpoint
 from clearance_runtime.loading.config import Config
+from clearance_runtime.loading.quantisation import fp8_format, is_quantised
 from clearance_runtime.loading.weights import WHOLE as WHOLE
-from clearance_runtime.loading.weights import Weights, fp8_format, fuse
+from clearance_runtime.loading.weights import Weights, fuse
 
 
 @dataclass(frozen=True)
@@ -85,9 +86,11 @@ class Builder:
         """The C kernels have no 8-bit form, so for them FP8 is widened as it is loaded."""
         return active_backend() != "CPU"
 
-    def stack(self, name: str, *shape: int) -> list[Weights]:
-        """The matrices of a tensor whose last two dimensions are [out, in], with their scales if they are FP8."""
-        tensor, (rows, columns) = self.read(name, *shape), shape[-2:]
+    def scaled(self, name: str, tensor: Tensor, scales_shape: tuple[int, ...] | None = None) -> list[Weights]:
+        """The matrices in the last two dimensions of the tensor `name`, with their scales if they are FP8."""
+        rows, columns = tensor.shape[-2:]
+        if not self.checkpoint.names and is_quantised(self.config, self.prefix + name.removesuffix(".weight")):
+            tensor = tensor.to(torch.float8_e4m3fn)  # random weights take the room and the kernels of the real ones
         if tensor.dtype != torch.float8_e4m3fn:
             if tensor.element_size() == 1 or not tensor.is_floating_point():
                 raise StartupError("InvalidModel", f"{self.prefix}{name} is quantised in an unknown way")
@@ -95,12 +98,17 @@ class Builder:
         stored = fp8_format(self.config)
         block = stored.block or (1, columns)
         blocks = -(-rows // block[0]), -(-columns // block[1])
-        scales = self.read(name + stored.suffix, *shape[:-2], *blocks).float().reshape(-1, *blocks)
-        values = tensor.view(torch.uint8).reshape(-1, rows, columns)
-        return [Weights(matrix, own, block) for matrix, own in zip(values, scales, strict=True)]
+        scales = self.read(name + stored.suffix, *(scales_shape or (*tensor.shape[:-2], *blocks)))
+        if not scales.is_floating_point() or scales.shape[-2:].numel() != blocks[0] * blocks[1]:
+            raise StartupError("InvalidModel", f"{self.prefix}{name}{stored.suffix} holds scales of an unknown kind")
+        pairs = zip(
+            tensor.view(torch.uint8).reshape(-1, rows, columns), scales.float().reshape(-1, *blocks), strict=True
+        )
+        return [Weights(values, own, block) for values, own in pairs]
 
     def weights(self, part: Part, in_features: int, columns: slice = WHOLE) -> Weights:
-        (whole,) = self.stack(f"{part.name}.weight", part.out_features, in_features)
+        name = f"{part.name}.weight"
+        (whole,) = self.scaled(name, self.read(name, part.out_features, in_features))
         return whole.select(part.rows, columns)
 
     def matrix(self, *parts: Part, in_features: int, columns: slice = WHOLE, bias: bool = False) -> Matrix:

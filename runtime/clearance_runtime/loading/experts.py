@@ -37,9 +37,10 @@ def load_experts(builder: Builder, shape: ExpertShape) -> tuple[Experts, Experts
 
 
 def _unstack(builder: Builder, name: str, shape: ExpertShape, rows: int, columns: int) -> list[Weights]:
-    if shape.transposed:
-        return [Weights(weights.widened().T) for weights in builder.stack(name, shape.count, columns, rows)]
-    return builder.stack(name, shape.count, rows, columns)
+    if not shape.transposed:
+        return builder.scaled(name, builder.read(name, shape.count, rows, columns))
+    scales_shape = (shape.count, 1, rows) if name == "gate_up_proj" else (shape.count, rows, 1)  # as FBGEMM has them
+    return builder.scaled(name, builder.read(name, shape.count, columns, rows).mT, scales_shape)
 
 
 def _gather(builder: Builder, matrices: Iterator[Weights], count: int) -> Experts:

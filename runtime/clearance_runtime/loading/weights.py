@@ -8,8 +8,6 @@ import torch
 from torch import Tensor
 
 from clearance_kernels.ops.fp8 import Block, dequantise
-from clearance_runtime.errors import StartupError
-from clearance_runtime.loading.config import Config
 
 WHOLE = slice(None)
 
@@ -25,10 +23,11 @@ class Weights:
         values = self.values[rows][:, columns]
         if self.scales is None:
             return Weights(values)
-        row_ids, column_ids = torch.arange(self.values.shape[0])[rows], torch.arange(self.values.shape[1])[columns]
-        height = math.gcd(self.block[0], int(row_ids[0]), len(row_ids)) if isinstance(rows, slice) else 1
-        width = math.gcd(self.block[1], int(column_ids[0])) if self.scales.shape[1] > 1 else len(column_ids)
-        scales = self.scales[row_ids[::height] // self.block[0]][:, column_ids[::width] // self.block[1]]
+        height = math.gcd(self.block[0], rows.start or 0, values.shape[0]) if isinstance(rows, slice) else 1
+        width = math.gcd(self.block[1], columns.start or 0) if self.scales.shape[1] > 1 else values.shape[1]
+        row_blocks = torch.arange(self.values.shape[0])[rows][::height] // self.block[0]
+        column_blocks = torch.arange(self.values.shape[1])[columns][::width] // self.block[1]
+        scales = self.scales[row_blocks][:, column_blocks]
         return Weights(values, scales, (height, width))
 
     def widened(self) -> Tensor:
@@ -44,30 +43,3 @@ def fuse(parts: Sequence[Weights]) -> Weights:
     if len(scales) < len(parts):
         return Weights(torch.cat([part.widened() for part in parts]))
     return Weights(torch.cat([part.values for part in parts]), torch.cat(scales), (height, parts[0].block[1]))
-
-
-@dataclass(frozen=True)
-class Fp8Format:
-    suffix: str  # added to a weight's name, it gives the name of the scales
-    block: Block | None  # None for a scale on each row
-
-
-def fp8_format(config: Config) -> Fp8Format:
-    """How the checkpoint stores FP8. Its scales for activations go unused, since those are not quantised."""
-    scheme = Config(config.get("quantization_config") or config.text.get("quantization_config", {}))
-    method = scheme.get("quant_method")
-    if method == "fp8" and (size := scheme.get("weight_block_size")):
-        return Fp8Format("_scale_inv", (size[0], size[1]))
-    if method == "fbgemm_fp8":
-        return Fp8Format("_scale", None)
-    if method == "compressed-tensors":
-        groups = [group.get("weights") or {} for group in scheme.get("config_groups", {}).values()]
-        if groups and all(group.get("strategy") == "channel" for group in groups):
-            return Fp8Format("_scale", None)
-        sizes = {tuple(group.get("block_structure") or ()) for group in groups}
-        if len(sizes) == 1 and len(size := sizes.pop()) == 2:
-            return Fp8Format("_scale", (size[0], size[1]))
-    raise StartupError(
-        "InvalidModel",
-        f"the weights are FP8 with quant_method {method!r}, but only a scale for each row or block is implemented",
-    )

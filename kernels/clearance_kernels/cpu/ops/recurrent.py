@@ -9,7 +9,6 @@ _MOST_VECTORS = 1024  # that a kernel keeps on its stack
 
 def _slot_arguments(states: Tensor, metadata: StateMetadata, rows: int) -> tuple[Argument, ...]:
     """A C `States`."""
-    require(metadata, StateMetadata)
     (requests,) = metadata.read_slots.shape
     expect_shape("query_starts", metadata.query_starts, requests + 1)
     expect_shape("write_slots", metadata.write_slots, rows)
@@ -20,6 +19,7 @@ def _slot_arguments(states: Tensor, metadata: StateMetadata, rows: int) -> tuple
 
 @causal_conv.register("CPU")
 def _causal_conv(x: Tensor, weight: Tensor, states: Tensor, metadata: StateMetadata) -> Tensor:
+    require(metadata, StateMetadata)
     (rows, channels), taps = x.shape, weight.shape[0]
     expect_shape("weight", weight, taps, channels)
     expect_shape("states", states, states.shape[0], taps - 1, channels)
@@ -32,6 +32,7 @@ def _causal_conv(x: Tensor, weight: Tensor, states: Tensor, metadata: StateMetad
 def _delta_rule(
     q: Tensor, k: Tensor, v: Tensor, gates: Tensor, decay: Tensor, states: Tensor, metadata: StateMetadata
 ) -> Tensor:
+    require(metadata, StateMetadata)
     (rows, heads, value_dim), (key_heads, key_dim) = v.shape, k.shape[1:]
     expect_shape("q", q, rows, key_heads, key_dim)
     expect_shape("k", k, rows, key_heads, key_dim)

@@ -38,23 +38,23 @@ def causal_conv_kernel(
         others = start + tl.arange(0, TILE_REQUESTS)
         ends = tl.load(query_starts + others + 1, others < requests, 0)
         request += tl.sum(((others < requests) & (ends <= token)).to(tl.int32))
-    real = request < requests
-    inside = real & (channels < CHANNELS)
-    first = tl.load(query_starts + request)
-    continues = tl.load(read_slots + request, real, -1) >= 0
-    slot = tl.load(write_slots + token).to(tl.int64)
-
+    inside = channels < CHANNELS
     total = tl.zeros((TILE,), tl.float32)
-    for tap in tl.static_range(TAPS):
-        source = token + tap - (TAPS - 1)
-        fresh = tl.load(x + source * x_stride + channels, inside & (source >= first), 0.0)
-        past = history + ((request + 1) * (TAPS - 1) + source - first) * CHANNELS
-        value = tl.where(source >= first, fresh, tl.load(past + channels, inside & continues & (source < first), 0.0))
-        total += value.to(tl.float32) * tl.load(weight + tap * CHANNELS + channels, inside, 0.0).to(tl.float32)
-        if tap > 0:
-            tl.store(states + (slot * (TAPS - 1) + tap - 1) * CHANNELS + channels, value, inside & (slot >= 0))
-    result = (total * tl.sigmoid(total)).to(out.dtype.element_ty)
-    tl.store(out + token * CHANNELS + channels, result, channels < CHANNELS)
+    if request < requests:  # else the row is padding
+        first, continues = tl.load(query_starts + request), tl.load(read_slots + request) >= 0
+        slot = tl.load(write_slots + token).to(tl.int64)
+        for tap in tl.static_range(TAPS):
+            source = token + tap - (TAPS - 1)
+            value = tl.zeros((TILE,), x.dtype.element_ty)
+            if source >= first:
+                value = tl.load(x + source * x_stride + channels, inside, 0.0)
+            elif continues:
+                past = (request + 1) * (TAPS - 1) + source - first
+                value = tl.load(history + past * CHANNELS + channels, inside, 0.0)
+            total += value.to(tl.float32) * tl.load(weight + tap * CHANNELS + channels, inside, 0.0).to(tl.float32)
+            if tap > 0 and slot >= 0:
+                tl.store(states + (slot * (TAPS - 1) + tap - 1) * CHANNELS + channels, value, inside)
+    tl.store(out + token * CHANNELS + channels, (total * tl.sigmoid(total)).to(out.dtype.element_ty), inside)
 
 
 @causal_conv.register("TRITON")
@@ -123,7 +123,9 @@ def delta_rule_kernel(
     inside = is_key[:, None] & is_value[None, :]
     own = (head * KEY_DIM + keys[:, None]) * VALUE_DIM + values[None, :]
     slot = tl.load(read_slots + request).to(tl.int64)
-    memory = tl.load(states + slot * HEADS * KEY_DIM * VALUE_DIM + own, inside & (slot >= 0), 0.0)
+    memory = tl.zeros((TILE_KEYS, TILE_VALUES), tl.float32)
+    if slot >= 0:
+        memory = tl.load(states + slot * HEADS * KEY_DIM * VALUE_DIM + own, inside, 0.0)
     rate, step_bias = tl.load(decay + head), tl.load(decay + HEADS + head)
 
     start, end = tl.load(query_starts + request).to(tl.int64), tl.load(query_starts + request + 1).to(tl.int64)
