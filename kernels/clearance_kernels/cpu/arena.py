@@ -2,22 +2,17 @@
 
 import bisect
 import math
-import mmap
 import weakref
-from contextlib import suppress
 
 import torch
 from torch import Tensor
 
-ALIGNMENT = 64
-CHUNK_BYTES = 64 << 20  # address space: a page costs memory only once it is written
+from clearance_kernels.cpu.pages import REGION_BYTES, anonymous, round_up
 
 
 class Chunk:
     def __init__(self, size: int) -> None:
-        self.memory = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
-        with suppress(AttributeError, OSError):  # huge pages are only a little faster
-            self.memory.madvise(mmap.MADV_HUGEPAGE)
+        self.memory = anonymous(size)
         self.address = torch.frombuffer(self.memory, dtype=torch.uint8).data_ptr()
         self.size = size
 
@@ -66,7 +61,7 @@ class Arena:
         size = math.prod(shape) * dtype.itemsize
         if size == 0:
             return torch.empty(shape, dtype=dtype)
-        aligned = -(-size // ALIGNMENT) * ALIGNMENT
+        aligned = round_up(size)
         index, start = self._take(aligned)
         self._used[index] = max(self._used[index], start + aligned)
         loan = memoryview(self._chunks[index].memory)[start : start + size]
@@ -94,7 +89,7 @@ class Arena:
         for index, free in enumerate(self._free):
             if (start := free.take(size)) is not None:
                 return index, start
-        self._chunks.append(Chunk(max(size, CHUNK_BYTES)))
+        self._chunks.append(Chunk(max(size, REGION_BYTES)))
         self._free.append(FreeList(self._chunks[-1].size))
         self._used.append(0)
         return self._take(size)

@@ -48,6 +48,9 @@ class TableGraph:
     def replay(self, rows: int | None = None) -> tuple[Tensor, ...]:
         if rows is None or not self.skips_padding:
             rows = ALL_ROWS
+        if len(self.pieces) == 1 and isinstance(self.pieces[0], Table):  # each decoded token comes this way
+            self.pieces[0].run(rows)
+            return self.outputs
         with torch.inference_mode(), use_backend(self.backend):
             for piece in self.pieces:
                 piece.run(rows)

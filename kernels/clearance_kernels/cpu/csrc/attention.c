@@ -61,33 +61,44 @@ static bool next_task(const Attention *a, Task *task) {
     return true;
 }
 
-static const float *widen(const Cache *cache, const char *from, float *to) {
-    for (int64_t i = 0; i < BLOCK_SIZE * cache->head_dim; i += LANES)
-        store(to + i, load_as(cache->dtype, from + i * size_of(cache->dtype)));
-    return to;
-}
-
 // Entries of the block table outside `keys` are never followed: the nearest block inside stands in for them.
 static const char *block_keys(const Attention *a, const Task *task, Range keys, int64_t index) {
     index = min(max(index, keys.start / BLOCK_SIZE), (keys.end - 1) / BLOCK_SIZE);
     return keys_at(&a->cache, a->block_tables[task->request * a->table_stride + index], task->kv_head);
 }
 
-// Leaves each query's result for this segment in `queries[i].result`.
-static void attend_segment(const Attention *a, const Task *task, int64_t index, Query *queries) {
-    const Cache *cache = &a->cache;
+static void find_blocks(const Attention *a, const Task *task, int64_t index, Segment *segment) {
     const Range keys = task_keys(a, task);
-    const bool narrow = cache->dtype != FLOAT32;
-    _Alignas(CACHE_LINE) float widened[narrow ? SEGMENT_BLOCKS : 1][2][BLOCK_SIZE * cache->head_dim];
-    Segment segment = {.head_dim = cache->head_dim, .scale = a->scale};
     for (int64_t i = 0; i < SEGMENT_BLOCKS; i++) {
         const char *block = block_keys(a, task, keys, index * SEGMENT_BLOCKS + i);
-        const char *values = block + cache->values_offset;
-        const char *next = block_keys(a, task, keys, (index + 1) * SEGMENT_BLOCKS + i);
-        segment.keys[i] = narrow ? widen(cache, block, widened[i][0]) : (const float *)block;
-        segment.values[i] = narrow ? widen(cache, values, widened[i][1]) : (const float *)values;
-        segment.after_keys[i] = narrow ? next : values;
-        segment.after_values[i] = next;
+        segment->keys[i] = (const float *)block;
+        segment->values[i] = (const float *)(block + a->cache.values_offset);
+        segment->next_keys[i] = (const float *)block_keys(a, task, keys, (index + 1) * SEGMENT_BLOCKS + i);
+    }
+    if (index == keys.start / SEGMENT && a->cache.dtype == FLOAT32) // no earlier segment has fetched these keys
+        for (int64_t at = 0; at < BLOCK_SIZE * a->cache.head_dim; at += CACHE_LINE / sizeof(float))
+            UNROLL for (int i = 0; i < SEGMENT_BLOCKS; i++) touch(segment->keys[i] + at);
+}
+
+// Points `blocks`, which hold 16-bit values, at float32 copies of them.
+INLINE void widen(int64_t dtype, const float *blocks[SEGMENT_BLOCKS], int64_t size, float *copies) {
+    for (int64_t at = 0; at < size; at += BLOCK_SIZE)
+        for (int i = 0; i < SEGMENT_BLOCKS; i++)
+            UNROLL for (int lane = 0; lane < BLOCK_SIZE; lane += LANES)
+                store(copies + i * size + at + lane, load_as(dtype, (const uint16_t *)blocks[i] + at + lane));
+    for (int i = 0; i < SEGMENT_BLOCKS; i++) blocks[i] = copies + i * size;
+}
+
+// Leaves each query's result for this segment in `queries[i].result`.
+static void attend_segment(const Attention *a, const Task *task, int64_t index, Query *queries) {
+    const int64_t dtype = a->cache.dtype, block_size = BLOCK_SIZE * a->cache.head_dim;
+    _Alignas(CACHE_LINE) float copies[2][dtype == FLOAT32 ? 1 : SEGMENT_BLOCKS * block_size];
+    Segment segment = {.head_dim = a->cache.head_dim, .scale = a->scale};
+    find_blocks(a, task, index, &segment);
+    if (dtype != FLOAT32) {
+        widen(dtype == BFLOAT16 ? BFLOAT16 : FLOAT16, segment.keys, block_size, copies[0]);
+        widen(dtype == BFLOAT16 ? BFLOAT16 : FLOAT16, segment.values, block_size, copies[1]);
+        memcpy(segment.next_keys, segment.values, sizeof segment.values);
     }
     const int64_t count = task->queries.end - task->queries.start, group = group_size(a), first_key = index * SEGMENT;
     for (int64_t i = 0; i < count; i++) {

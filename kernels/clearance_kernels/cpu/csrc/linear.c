@@ -17,6 +17,8 @@ typedef struct {
     Floats sums[TILE_ROWS][2]; // by panel, then by row
 } Tile;
 
+INLINE Rows rows_from(Rows x, int64_t row) { return (Rows){row_at(x, row), x.stride}; }
+
 INLINE void sum_tile(Tile *tile, const int64_t dtype, const int height, const int panels) {
     const Rows x = tile->x;
     const char *weights = tile->weights, *upcoming = tile->upcoming;
@@ -25,6 +27,7 @@ INLINE void sum_tile(Tile *tile, const int64_t dtype, const int height, const in
     for (int64_t k = 0; k < tile->depth; k++) {
         UNROLL for (int panel = 0; panel < panels; panel++) {
             Floats columns[2];
+            __asm__ volatile("" ::: "memory"); // reload the inputs for each panel: holding them would spill the sums
             __builtin_prefetch(upcoming + panel * tile->gap, 0, 2);
             load_weights(dtype, weights + panel * tile->gap, columns);
             UNROLL for (int row = 0; row < height; row++) {
@@ -70,7 +73,7 @@ static void multiply_few(const Matrix *matrix, Range panels, Rows x, int height,
     tile.pace = PANEL * size_of(matrix->dtype);
     for (int64_t panel = panels.start; panel < panels.start + run; panel++) {
         tile.weights = matrix->data + panel * panel_bytes(matrix);
-        tile.upcoming = tile.weights + STREAM_AHEAD;
+        tile.upcoming = tile.weights + (streams == 1 ? 2 : 1) * STREAM_AHEAD;
         sum_any_tile(&tile, matrix->dtype, height, streams);
         for (int i = 0; i < streams; i++) store_panel(matrix, panel + i * run, tile.sums + i * height, height, out);
     }
@@ -86,25 +89,30 @@ static void multiply_block(const Matrix *matrix, Range panels, Rows x, int64_t r
         tile.weights = matrix->data + panel * panel_bytes(matrix);
         for (int64_t i = 0; i < tiles; i++) {
             const Range own = part(rows, i, tiles);
-            tile.x = (Rows){row_at(x, own.start), x.stride};
+            tile.x = rows_from(x, own.start);
             tile.upcoming = tile.weights + panel_bytes(matrix) + i * tile.depth * tile.pace;
             sum_any_tile(&tile, matrix->dtype, own.end - own.start, 1);
-            store_panel(matrix, panel, tile.sums, own.end - own.start, (Rows){row_at(out, own.start), out.stride});
+            store_panel(matrix, panel, tile.sums, own.end - own.start, rows_from(out, own.start));
         }
     }
 }
 
-void multiply(const Matrix *matrix, Range panels, Rows x, int64_t rows, Rows out) {
-    if (rows <= TILE_ROWS) {
-        if (rows > 0) multiply_few(matrix, panels, x, rows, out, PANELS_FOR(rows));
-        return;
-    }
-    const int64_t blocks = divide_up(rows, ROW_BLOCK);
+// The work is each block of rows times each panel, counted block by block.
+static void multiply_part(const Matrix *matrix, Range panels, Rows x, int64_t rows, Rows out, int index, int parts) {
+    const int64_t blocks = divide_up(rows, ROW_BLOCK), count = panels.end - panels.start;
+    const Range work = part(blocks * count, index, parts);
     for (int64_t block = 0; block < blocks; block++) {
-        const Range own = part(rows, block, blocks);
-        const Rows x_block = {row_at(x, own.start), x.stride}, out_block = {row_at(out, own.start), out.stride};
-        multiply_block(matrix, panels, x_block, own.end - own.start, out_block);
+        const int64_t first = max(work.start - block * count, 0), end = min(work.end - block * count, count);
+        if (first >= end) continue;
+        const Range own = {panels.start + first, panels.start + end}, block_rows = part(rows, block, blocks);
+        const Rows x_block = rows_from(x, block_rows.start), out_block = rows_from(out, block_rows.start);
+        if (rows <= TILE_ROWS) multiply_few(matrix, own, x_block, rows, out_block, PANELS_FOR(rows));
+        else multiply_block(matrix, own, x_block, block_rows.end - block_rows.start, out_block);
     }
+}
+
+void multiply(const Matrix *matrix, Range panels, Rows x, int64_t rows, Rows out) {
+    multiply_part(matrix, panels, x, rows, out, 0, 1);
 }
 
 typedef struct {
@@ -113,4 +121,6 @@ typedef struct {
     Rows out;
 } Linear;
 
-KERNEL(linear, Linear) { multiply(&a->matrix, share(team, panel_count(&a->matrix)), a->x, rows, a->out); }
+KERNEL(linear, Linear) {
+    multiply_part(&a->matrix, (Range){0, panel_count(&a->matrix)}, a->x, rows, a->out, team->index, team->size);
+}

@@ -1,5 +1,7 @@
 #include "segment.h"
 
+_Static_assert(LANES <= BLOCK_SIZE, "a vector of keys must lie in one block");
+
 #define SPAN (2 * LANES) // keys that are scored at once, and dimensions of the values that are summed at once
 
 typedef float Scores[TILE_ROWS][SEGMENT];
@@ -8,15 +10,22 @@ INLINE const float *key_column(const Segment *segment, int64_t key) {
     return segment->keys[key / BLOCK_SIZE] + key % BLOCK_SIZE;
 }
 
+// One step of reading `blocks` into the CPU's cache: a span's worth, with the blocks taking turns.
+INLINE void fetch(const float *const blocks[SEGMENT_BLOCKS], uint64_t step) {
+    const int line_floats = CACHE_LINE / sizeof(float);
+    UNROLL for (int i = 0; i < SPAN; i += line_floats) {
+        const uint64_t line = (step * SPAN + i) / line_floats;
+        touch(blocks[line % SEGMENT_BLOCKS] + line / SEGMENT_BLOCKS * line_floats);
+    }
+}
+
 INLINE void score_span(const Segment *segment, const Query *queries, const int height, int64_t key, Scores scores) {
     const float *first = key_column(segment, key), *second = key_column(segment, key + LANES);
-    const char *upcoming = segment->after_keys[key / BLOCK_SIZE];
-    const char *also_upcoming = segment->after_keys[(key + LANES) / BLOCK_SIZE];
+    const int64_t steps_before = key / SPAN * segment->head_dim;
     Floats sums[TILE_ROWS][2];
     UNROLL for (int row = 0; row < height; row++) sums[row][0] = sums[row][1] = splat(0);
     for (int64_t i = 0; i < segment->head_dim; i++) {
-        __builtin_prefetch(upcoming + i * CACHE_LINE, 0, 2);
-        if (SPAN > BLOCK_SIZE) __builtin_prefetch(also_upcoming + i * CACHE_LINE, 0, 2);
+        fetch(segment->values, steps_before + i);
         const Floats keys[2] = {load(first + i * BLOCK_SIZE), load(second + i * BLOCK_SIZE)};
         UNROLL for (int row = 0; row < height; row++) {
             const Floats query = splat(queries[row].vector[i]);
@@ -55,10 +64,8 @@ INLINE void sum_values(const Segment *segment, const Query *queries, const int h
     for (int64_t key = keys.start; key < keys.end;) {
         const int64_t block = key / BLOCK_SIZE, end = min(keys.end, (block + 1) * BLOCK_SIZE);
         const float *value = segment->values[block] + key % BLOCK_SIZE * head_dim + first;
-        const char *upcoming = segment->after_values[block] + first * BLOCK_SIZE * sizeof(float);
-        for (; key < end; key++, value += head_dim, upcoming += SPAN * sizeof(float)) {
-            __builtin_prefetch(upcoming, 0, 2);
-            if (SPAN * sizeof(float) > CACHE_LINE) __builtin_prefetch(upcoming + CACHE_LINE, 0, 2);
+        for (; key < end; key++, value += head_dim) {
+            if (count >= SPAN) fetch(segment->next_keys, first / SPAN * SEGMENT + key);
             const Floats values[2] = {load_some(value, count), load_some(value + LANES, count - LANES)};
             UNROLL for (int row = 0; row < height; row++) {
                 const Floats weight = splat(weights[row][key]);

@@ -9,10 +9,9 @@
 #define SEGMENT 128 // as in ops/attention.py
 #define SEGMENT_BLOCKS (SEGMENT / BLOCK_SIZE)
 
-// A segment's blocks in float32, and beside each something to prefetch while it is read.
+// A segment's blocks in float32. Its values are fetched while its keys are used, and then the next segment's keys.
 typedef struct {
-    const float *keys[SEGMENT_BLOCKS], *values[SEGMENT_BLOCKS];
-    const char *after_keys[SEGMENT_BLOCKS], *after_values[SEGMENT_BLOCKS];
+    const float *keys[SEGMENT_BLOCKS], *values[SEGMENT_BLOCKS], *next_keys[SEGMENT_BLOCKS];
     int64_t head_dim;
     float scale;
 } Segment;
@@ -29,6 +28,10 @@ typedef struct {
     Range visible; // counted from the segment's start; may be empty
     Partial *result;
 } Query;
+
+// Memory is half as fast again when all of a segment's blocks are read side by side. It takes real loads: a CPU drops
+// prefetch hints when it is busy.
+INLINE void touch(const void *address) { (void)*(const volatile char *)address; }
 
 // For up to TILE_ROWS queries. One that sees no key gets a total of 0.
 void attend(const Segment *segment, const Query *queries, int height);

@@ -1,22 +1,20 @@
 """Experts are packed matrices, one after another."""
 
-import torch
 from torch import Tensor
 
 from clearance_kernels.cpu.launch import expect_shape, launch, new, strided
-from clearance_kernels.cpu.ops.linear import matrix_arguments
+from clearance_kernels.cpu.ops.linear import matrix_arguments, pack_into, packed_shape
+from clearance_kernels.cpu.pages import weight_pool
 from clearance_kernels.ops.experts import Experts, grouped_linear, pack_experts, sum_pairs
-from clearance_kernels.ops.linear import Matrix, pack
+from clearance_kernels.ops.linear import Matrix
 
 
 @pack_experts.register("CPU")
 def _pack_experts(weights: Tensor) -> Experts:
     count, out_features, in_features = weights.shape
-    for index, weight in enumerate(weights):
-        packed = pack(weight).data
-        if index == 0:
-            data = torch.empty((count, *packed.shape), dtype=packed.dtype)
-        data[index] = packed
+    data = weight_pool.new(count, *packed_shape(out_features, in_features), dtype=weights.dtype)
+    for packed, weight in zip(data, weights, strict=True):
+        pack_into(packed, weight)
     return Experts(data, count, out_features, in_features, weights.dtype)
 
 

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from clearance_kernels.cpu import library
 from clearance_kernels.cpu.launch import Argument, Raw, dtype_code, expect_shape, launch, new, strided
+from clearance_kernels.cpu.pages import weight_pool
 from clearance_kernels.ops.linear import Matrix, embedding, linear, pack
 
 
@@ -15,18 +16,25 @@ def matrix_arguments(matrix: Matrix) -> tuple[Argument, ...]:
     return Raw(matrix.data), matrix.out_features, matrix.in_features, dtype_code(matrix.dtype), matrix.bias
 
 
-@pack.register("CPU")
-def _pack(weight: Tensor, bias: Tensor | None = None) -> Matrix:
+def packed_shape(out_features: int, in_features: int) -> tuple[int, int, int]:
+    width = 2 * library.loaded().lanes
+    return -(-out_features // width), in_features, width
+
+
+def pack_into(data: Tensor, weight: Tensor, bias: Tensor | None = None) -> Matrix:
     out_features, in_features = weight.shape
     if bias is not None:
         expect_shape("bias", bias, out_features)
     if weight.stride(1) != 1:
         weight = weight.contiguous()
-    width = 2 * library.loaded().lanes
-    panels = -(-out_features // width)
-    matrix = Matrix(new(panels, in_features, width, dtype=weight.dtype), out_features, in_features, weight.dtype, bias)
-    launch("pack", panels, Raw(weight), weight.stride(0), *matrix_arguments(matrix))
+    matrix = Matrix(data, out_features, in_features, weight.dtype, bias)
+    launch("pack", len(data), Raw(weight), weight.stride(0), *matrix_arguments(matrix))
     return matrix
+
+
+@pack.register("CPU")
+def _pack(weight: Tensor, bias: Tensor | None = None) -> Matrix:
+    return pack_into(weight_pool.new(*packed_shape(*weight.shape), dtype=weight.dtype), weight, bias)
 
 
 @linear.register("CPU")
