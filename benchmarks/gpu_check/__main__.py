@@ -1,6 +1,7 @@
 """Verify and time the GPU path. Exits 1 if a test or a measurement fails; a missed target is only reported."""
 
 import argparse
+import faulthandler
 import importlib.util
 import json
 import os
@@ -19,7 +20,8 @@ from benchmarks.gpu_check.engines import PeerRate, our_engine, release_memory, t
 from benchmarks.gpu_check.report import Row, table
 from benchmarks.gpu_check.workloads import FULL, TINY, Workload
 
-LIMIT_SECONDS = 460  # 8 minutes, less Python's start and the last part's end
+HARD_LIMIT_SECONDS = 470  # 8 minutes, less Python's start
+LIMIT_SECONDS = 450
 TEST_SECONDS = 200
 TRANSFORMERS_SECONDS = 45
 PART_SECONDS = 45  # no part begins with less than this left
@@ -115,7 +117,9 @@ class Check:
             yield Row(part.__name__, "no time was left", failed=True)
             return
         try:
-            yield from part()
+            for row in part():
+                print(*row.cells(), sep="  ", file=sys.stderr)
+                yield row
         except Exception as error:
             traceback.print_exc()
             yield Row(part.__name__, f"failed: {type(error).__name__}", failed=True)
@@ -131,6 +135,9 @@ def main(argv: list[str] | None = None) -> int:
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
     elif not torch.cuda.is_available():
         parser.error("torch sees no NVIDIA GPU; --tiny runs without one")
+    else:
+        # A kernel or a collective that hangs cannot be interrupted, so say where it is and exit.
+        faulthandler.dump_traceback_later(HARD_LIMIT_SECONDS, exit=True)
 
     with tempfile.TemporaryDirectory() as folder:
         check = Check(work, Path(folder))

@@ -28,7 +28,7 @@ def _join(config: WorkerConfig, rank: int, size: int, meeting_file: Path) -> Wor
         os.environ.setdefault(variable, socket.if_indextoname(1))
     distributed.init_process_group(
         "nccl" if device.type == "cuda" else "gloo",
-        store=distributed.FileStore(str(meeting_file), size),
+        store=distributed.FileStore(str(meeting_file), size),  # type: ignore[attr-defined]
         rank=rank,
         world_size=size,
         timeout=COLLECTIVE_TIMEOUT,

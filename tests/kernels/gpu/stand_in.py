@@ -57,14 +57,25 @@ class Pool:
         return borrow(tensor) if tensor.untyped_storage().data_ptr() in self.blocks else tensor.detach()
 
 
+def copies_from_python(function, args):
+    """Whether torch first makes a host tensor of some Python value, and then waits while that is copied."""
+    if function in (Tensor.__getitem__, Tensor.__setitem__):
+        indices = args[1] if isinstance(args[1], tuple) else args[1:2]
+        scatters_number = function is Tensor.__setitem__ and not isinstance(args[2], Tensor)
+        return any(isinstance(index, list) or (scatters_number and isinstance(index, Tensor)) for index in indices)
+    return function in (torch.tensor, torch.as_tensor, Tensor.new_tensor) and not isinstance(args[-1], Tensor)
+
+
 class _NoHostReads(TorchFunctionMode):
-    """On a CPU these never reach the dispatcher."""
+    """On a CPU these never reach the dispatcher, or look harmless there."""
 
     READS = frozenset({Tensor.tolist, Tensor.numpy, Tensor.cpu, Tensor.__array__, Tensor.__repr__})
 
     def __torch_function__(self, function, types, args=(), kwargs=None):
         if function in self.READS:
             raise CaptureError(f"{function.__name__} reads a tensor on the host during capture")
+        if copies_from_python(function, args):
+            raise CaptureError(f"{function.__name__} copies a Python value from the host during capture")
         return function(*args, **(kwargs or {}))
 
 
@@ -107,8 +118,6 @@ class _Recorder(TorchDispatchMode):
                 return op.decompose(*args, **kwargs)
         if _waits_for_device(op, args, kwargs):
             raise CaptureError(f"{op} waits for the device during capture")
-        if op is aten.lift_fresh.default and args[0].dim():
-            raise CaptureError("a tensor made from Python values is copied from the host during capture")
         if op.is_view or op.overloadpacket in (aten.set_, aten._unsafe_view) or torch.Tag.inplace_view in op.tags:
             return op(*args, **kwargs)
 

@@ -128,6 +128,7 @@ def test_a_step_that_changes_its_path_is_refused():
         lambda x: x[[1, 0]],
         lambda x: x + torch.tensor([1.0, 2.0]),
         lambda x: x.nonzero(),
+        lambda x: x.clone().__setitem__(x.long(), 0.0),
     ],
 )
 def test_the_stand_in_refuses_what_cuda_would(mistake):

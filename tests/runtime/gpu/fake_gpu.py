@@ -17,13 +17,13 @@ from triton.runtime.jit import KernelInterface
 
 from clearance.values import GIB
 from clearance_kernels.gpu import sizing
+from tests.kernels.gpu.stand_in import copies_from_python
 
 H100 = SimpleNamespace(name="NVIDIA H100 80GB HBM3", major=9, minor=0, total_memory=80 * GIB, multi_processor_count=132)
 
 _POSE = {Tensor.device.__get__: torch.device("cuda", 0), Tensor.is_cuda.__get__: True}
 _READS = {Tensor.item: 0, Tensor.__int__: 0, Tensor.__index__: 0, Tensor.__float__: 0.0, Tensor.__bool__: False}
 _COPIES = (Tensor.to, Tensor.copy_, Tensor.__getitem__, Tensor.__setitem__)  # these may take host memory, and wait
-_FROM_PYTHON = (torch.tensor, torch.as_tensor, Tensor.new_tensor)
 
 
 def _tensors(*values):
@@ -32,12 +32,6 @@ def _tensors(*values):
 
 def _cuda_as_meta(value):
     return torch.device("meta") if isinstance(value, torch.device | str) and str(value).startswith("cuda") else value
-
-
-def _indexes_by_list(function, args):
-    if function not in (Tensor.__getitem__, Tensor.__setitem__):
-        return False
-    return any(isinstance(part, list) for part in (args[1] if isinstance(args[1], tuple) else args[1:2]))
 
 
 class FakeGpu(TorchFunctionMode):
@@ -74,7 +68,7 @@ class FakeGpu(TorchFunctionMode):
             on_host = [tensor for tensor in tensors if not tensor.is_meta and tensor.dim()]
             assert not on_host or function in _COPIES, f"{function.__name__} got host memory"
             staged = kwargs.get("non_blocking") and all(hasattr(tensor, "pinned") for tensor in on_host)
-            if (on_host and not staged) or function in _FROM_PYTHON or _indexes_by_list(function, args):
+            if (on_host and not staged) or copies_from_python(function, args):
                 self.waits.append(function.__name__)
         return result
 

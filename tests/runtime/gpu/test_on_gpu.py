@@ -5,6 +5,7 @@ from contextlib import closing
 import pytest
 import torch
 
+from tests.runtime.architectures.tiny import TINY
 from tests.runtime.checkpoints import assert_matches, generate, open_engine, random_prompts, reference_logits
 
 pytestmark = pytest.mark.gpu
@@ -22,6 +23,13 @@ def open_on_gpu(folder, mode=None, dtype="float32", **keywords):
 def test_every_mode_generates_the_tokens_of_transformers(qwen3, mode):
     folder, model = qwen3
     with open_on_gpu(folder, mode) as engine:
+        assert_matches(model, PROMPTS, generate(engine, PROMPTS, 12, stagger=2))
+
+
+@pytest.mark.parametrize("name", ["llama4", "deepseek_v32", "qwen3_5_moe"])
+def test_other_architectures_generate_the_tokens_of_transformers(tmp_path, name):
+    model = TINY[name](tmp_path)
+    with open_on_gpu(tmp_path) as engine:
         assert_matches(model, PROMPTS, generate(engine, PROMPTS, 12, stagger=2))
 
 
