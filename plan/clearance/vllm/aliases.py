@@ -1,6 +1,6 @@
 """Gives each setting one key and one spelling of its value, whichever flag or release it was written for."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -45,7 +45,8 @@ _GRAPH_MODE_VALUES = {
 
 def fold(given: Mapping[str, Setting]) -> tuple[dict[str, Setting], list[Finding]]:
     """Parsed flags under the keys of `Settings`. Graph modes and backends become upper case, and `mode` a number."""
-    folded = {key: setting for key, setting in given.items() if setting.value is not None}
+    # A null means unset, except where it lifts a default limit.
+    folded = {key: item for key, item in given.items() if item.value is not None or key.endswith("max_token_budget")}
     findings = []
     for alias, key in (EXCLUSIVE | FORMER).items():
         if alias not in folded:
@@ -82,7 +83,14 @@ def _compilation_mode(value: Any) -> int:
     return int(name)
 
 
-_READERS = {
+def _optimization_level(value: Any) -> int:
+    if str(value) not in ("0", "1", "2", "3"):
+        raise BadValue(f"{shown(value)} is not a level", "use -O0 to -O3, and -cc for the compilation config")
+    return int(value)
+
+
+_READERS: Mapping[str, Callable[[Any], Any]] = {
+    "optimization_level": _optimization_level,
     "compilation_config.cudagraph_mode": _graph_mode,
     "compilation_config.mode": _compilation_mode,
     "attention_backend": lambda value: str(value).upper(),

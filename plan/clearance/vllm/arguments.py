@@ -9,7 +9,7 @@ from clearance.findings import Finding, Severity, rule
 from clearance.settings import UNKNOWN, UNRESOLVED, Setting
 from clearance.values import one_of
 from clearance.vllm import words
-from clearance.vllm.conversion import BadValue, from_json, from_text, nearest, shown
+from clearance.vllm.conversion import BadJson, BadValue, from_json, from_text, nearest, shown
 from clearance.vllm.flags import Absence, Flag, FlagTable
 from clearance.vllm.words import Word
 
@@ -17,6 +17,7 @@ UNKNOWN_FLAG = rule("unknown-flag", "arguments", "error", "The engine has no suc
 AMBIGUOUS_FLAG = rule("ambiguous-flag", "arguments", "error", "An abbreviation fits several flags.")
 UNKNOWN_KEY = rule("unknown-key", "arguments", "error", "A JSON flag holds a key that this release does not have.")
 INVALID_VALUE = rule("invalid-value", "arguments", "error", "A value is missing, or not one that the setting takes.")
+INVALID_JSON = rule("invalid-json", "arguments", "error", "A flag that takes JSON is given something else.")
 STRAY_ARGUMENT = rule("stray-argument", "arguments", "error", "An argument belongs to no flag and is not the model.")
 MODEL_MISPLACED = rule("model-misplaced", "arguments", "error", "The model is not where this release looks for it.")
 REPLACED = rule("flag-replaced", "arguments", "warning", "A later flag or dotted key silently replaces a value.")
@@ -42,14 +43,12 @@ def parse(
     model: str | None = None,
     files: Mapping[str, str] | None = None,
     subcommand: bool = True,
-    waived: Collection[str] = (),
 ) -> Arguments:
     """Read everything after `serve`.
 
     `model` is set when it is named elsewhere and will be put first. `subcommand` is false for `python -m MODULE`.
-    `waived` may hold entries such as `unknown-flag:--omni`.
     """
-    parser = _Parser(table, field, waived)
+    parser = _Parser(table, field)
     listed = [Word(text, (index,)) for index, text in enumerate(args)]
     listed = parser.with_config(listed, files or {})
     parser.read(words.gather_dotted(list(words.respelled(listed, table)), table))
@@ -59,8 +58,8 @@ def parse(
 
 
 class _Parser:
-    def __init__(self, table: FlagTable, field: str, waived: Collection[str]) -> None:
-        self.table, self.field, self.waived = table, field, waived
+    def __init__(self, table: FlagTable, field: str) -> None:
+        self.table, self.field = table, field
         self.result = Arguments()
         self.report = self.result.findings.append
         self.positionals: list[tuple[Word, Flag | None]] = []  # each with the flag before it
@@ -135,9 +134,8 @@ class _Parser:
             self.report(AMBIGUOUS_FLAG(self.field, message, "write the flag in full"))
             return None
         absence = self.table.explain(spelling) or self._misspelt(spelling, self.table.spellings)
-        waived = f"{UNKNOWN_FLAG.id}:{spelling}" in self.waived
         message = f"{self.table.engine} has no flag {spelling[:80]}{absence.reason}"
-        self.report(UNKNOWN_FLAG(self.field, message, absence.fix, severity=Severity.WARNING if waived else None))
+        self.report(UNKNOWN_FLAG(self.field, message, absence.fix))
         return None
 
     def _misspelt(self, name: str, known: Collection[str]) -> Absence:
@@ -149,7 +147,8 @@ class _Parser:
         try:
             value = self._value(flag, spelling, [item.text for item in values])
         except BadValue as error:
-            self.report(INVALID_VALUE(self.field, f"{flag.name}: {error}", error.fix, category=error.category))
+            broken = INVALID_JSON if isinstance(error, BadJson) else INVALID_VALUE
+            self.report(broken(self.field, f"{flag.name}: {error}", error.fix, category=error.category))
             value = UNKNOWN
         earlier = result.given.get(flag.key)
         if earlier and result.places[flag.key] and earlier.value != value and flag.key != "api_key":

@@ -35,6 +35,10 @@ class BadValue(ValueError):
         self.category = category
 
 
+class BadJson(BadValue):
+    pass
+
+
 def nearest(name: str, known: Iterable[str]) -> str | None:
     by_lower = {candidate.lower(): candidate for candidate in known}
     close = get_close_matches(name[:100].lower(), by_lower, n=1, cutoff=0.7)
@@ -78,11 +82,11 @@ def read_json(text: str, *, sizes: bool = False) -> Any:
         too_deep = True
     except ValueError as error:
         fix = "write JSON with double quotes, no trailing comma, and no backslashes or quotes left over from a shell"
-        raise BadValue(f"{shown(text)} is not JSON ({error})", fix) from None
+        raise BadJson(f"{shown(text)} is not JSON ({error})", fix) from None
     else:
         too_deep = _is_deeper(value, MAX_JSON_DEPTH)
     if too_deep:
-        raise BadValue(f"its JSON is nested over {MAX_JSON_DEPTH} deep", "flatten it")
+        raise BadJson(f"its JSON is nested over {MAX_JSON_DEPTH} deep", "flatten it")
     return value
 
 
@@ -99,7 +103,7 @@ def from_json(flag: Flag, value: Any) -> Any:
             raise BadValue(f"{shown(value)} is neither true nor false", "write true or false")
         return _TRUTH[str(value).lower()]
     convert = {"int": _integer, "float": _real, "text": _text}.get(flag.kind)
-    return _checked(flag, convert(value)) if convert else value
+    return _checked(flag, convert(value) if convert else value)
 
 
 def _is_deeper(value: Any, limit: int) -> bool:

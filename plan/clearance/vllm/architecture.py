@@ -1,0 +1,64 @@
+"""Whether the release has the model's architecture, and can run it in the way asked."""
+
+import re
+from collections.abc import Iterator
+
+from clearance.findings import Finding, Severity, rule
+from clearance.vllm.release import newest, stored
+from clearance.vllm.scenario import Scenario
+
+UNKNOWN = rule("architecture-unknown", "model", "error", "The release does not have the model's architecture.")
+NO_PIPELINE = rule("pipeline-unsupported", "parallelism", "error", "The architecture cannot be split into stages.")
+NO_LORA = rule("lora-unsupported", "model", "warning", "The architecture does not declare support for LoRA adapters.")
+CONTEXT_RANKS = rule(
+    "context-parallel-invalid", "parallelism", "error", "Decode context parallelism does not fit the ranks or KV heads."
+)
+
+# vLLM converts a model that it has into one with another head.
+_HEAD = re.compile(r"(For[A-Z]\w+|(LMHead|Chat|Embedding|Reward)?Model)$")
+
+
+def architecture_exists(s: Scenario) -> Iterator[Finding]:
+    name = s.model.architecture if s.model else None
+    if name is None or s.traits is not None or s.settings.get("model_impl", "auto") not in ("auto", "vllm"):
+        return
+    stem = _HEAD.sub("", name)
+    if any(s.release.traits(stem + head) is not None for head in ("ForCausalLM", "ForConditionalGeneration", "Model")):
+        return
+    absence = s.release.history("architectures", name)
+    message = f"{s.engine} does not have the architecture {name}{absence.reason if absence else ''}"
+    fix = absence.fix.replace(", or remove it", "").replace("remove it, or ", "") if absence else None
+    # A release's Transformers is older than any architecture that a later release adds.
+    is_newer = newest().traits(name) is not None
+    remote = s.settings.get("trust_remote_code") or not s.is_sure("trust_remote_code", "hf_overrides", "model_impl")
+    if remote or (not is_newer and name in stored("transformers")):
+        message += "; it will try the model's Transformers code, which may not work"
+        yield UNKNOWN(s.case.workload.path("model"), message, fix or "try it by hand first", severity=Severity.WARNING)
+    else:
+        yield UNKNOWN(s.case.workload.path("model"), message, fix or "choose a model that vLLM supports")
+
+
+def pipeline_supported(s: Scenario) -> Iterator[Finding]:
+    if s.model and s.traits is not None and s.ranks("pipeline") > 1 and "pipeline" not in s.traits:
+        message = f"{s.engine} cannot split {s.model.architecture} into {s.ranks('pipeline')} pipeline stages"
+        yield s.report(NO_PIPELINE, "pipeline_parallel_size", message, 1)
+
+
+def lora_supported(s: Scenario) -> Iterator[Finding]:
+    if s.model and s.traits is not None and s.settings.get("enable_lora") and "lora" not in s.traits:
+        yield s.report(NO_LORA, "enable_lora", f"{s.model.architecture} does not declare LoRA support in {s.engine}")
+
+
+def context_ranks_fit(s: Scenario) -> Iterator[Finding]:
+    """Decode context parallelism reuses the tensor ranks, and without MLA only those that hold a copy of a KV head."""
+    key, ranks, tensor = "decode_context_parallel_size", s.ranks("decode_context"), s.ranks("tensor")
+    if ranks == 1 or s.ranks("prefill_context") > 1 or not s.is_sure("tensor_parallel_size"):
+        return
+    if tensor % ranks:
+        yield s.report(CONTEXT_RANKS, key, f"{ranks} context ranks do not divide {tensor} tensor ranks", 1)
+    elif s.model and not s.model.is_mla and s.model.num_kv_heads and ranks > tensor // s.model.num_kv_heads:
+        message = f"with {s.model.num_kv_heads} KV heads, {ranks} context ranks need {ranks * s.model.num_kv_heads}"
+        yield s.report(CONTEXT_RANKS, key, f"{message} tensor ranks, not {tensor}", 1)
+
+
+RULES = (architecture_exists, pipeline_supported, lora_supported, context_ranks_fit)

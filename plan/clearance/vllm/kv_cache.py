@@ -1,0 +1,68 @@
+"""The KV cache's type, and the share of the GPU that vLLM takes."""
+
+from collections.abc import Iterator
+
+from clearance.findings import Finding, rule
+from clearance.vllm import behaviours as b
+from clearance.vllm.arguments import INVALID_VALUE
+from clearance.vllm.conversion import shown, suggest
+from clearance.vllm.scenario import Scenario
+
+MISMATCH = rule("kv-dtype-mismatch", "dtype", "error", "A 16-bit KV cache type differs from the model's dtype.")
+UNFIT = rule("kv-dtype-unsupported", "dtype", "error", "The model or checkpoint cannot use this KV cache type.")
+
+KEY = "kv_cache_dtype"
+
+
+def kv_dtype(s: Scenario) -> str | None:
+    """The type as attention backends see it; None if it is hidden, or not one of the release's."""
+    name = str(s.settings.get(KEY, "auto"))
+    if not s.is_sure(KEY) or name not in s.release.names("kv-dtype"):
+        return None
+    if s.model_type == "deepseek_v4" and name == "auto" and not s.has(b.DEEPSEEK_V4_NEEDS_NAMED_FP8):
+        return "fp8"
+    if s.model and s.model.is_sparse and name == "bfloat16":
+        return "auto"
+    if s.model and s.model.is_sparse and name.startswith("fp8") and s.has(b.SPARSE_FP8_IS_REWRITTEN):
+        return "fp8_ds_mla"
+    return name
+
+
+def memory_utilization(s: Scenario) -> float | None:
+    key = "gpu_memory_utilization"
+    if s.settings.get(key) or not s.is_sure(key):
+        return float(s.settings.get(key)) if s.settings.get(key) else None
+    if s.has(b.EXTENSIBLE_CACHE) and s.settings.get("enable_extensible_kv_cache", True) and not s.is_cpu:
+        return 1.0
+    return 0.92 if s.has(b.UTILIZATION_92) else 0.9
+
+
+def type_exists(s: Scenario, dtype: str | None) -> Iterator[Finding]:
+    """Where the flag has no choices, since a plugin may register more."""
+    name, known = s.settings.get(KEY, "auto"), s.release.names("kv-dtype")
+    if name not in known:
+        yield INVALID_VALUE(s.settings.field(KEY), f"{shown(name)} is not a KV cache type", suggest(name, known))
+
+
+def type_matches_model(s: Scenario, dtype: str | None) -> Iterator[Finding]:
+    name = kv_dtype(s)
+    if s.has(b.KV_DTYPE_MUST_MATCH) and name in ("float16", "bfloat16") and dtype not in (None, name):
+        yield s.report(MISMATCH, KEY, f"{s.engine} refuses a {name} KV cache for a model in {dtype}", "auto")
+
+
+def scales_fit_type(s: Scenario, dtype: str | None) -> Iterator[Finding]:
+    if s.model and s.model.quant_method == "fp8" and kv_dtype(s) == "fp8_e5m2":
+        yield s.report(UNFIT, KEY, "an FP8 checkpoint's scales are for fp8_e4m3, so fp8_e5m2 is refused", "fp8")
+
+
+def deepseek_v4_has_fp8(s: Scenario, dtype: str | None) -> Iterator[Finding]:
+    name = kv_dtype(s)
+    if s.model_type != "deepseek_v4" or name is None or s.capability is None or name.startswith(("fp8", "nvfp4")):
+        return
+    own_backend = "FLASHINFER" in str(s.settings.get("attention_backend"))
+    if not (own_backend and s.has(b.DEEPSEEK_V4_FLASHINFER_IS_EXEMPT) and s.family != 12):
+        message = f"DeepSeek V4's attention in {s.engine} takes only an FP8 cache, not {s.settings.get(KEY, 'auto')}"
+        yield s.report(UNFIT, KEY, message, "fp8", proven=s.is_sure("attention_backend"))
+
+
+RULES = (type_exists, type_matches_model, scales_fit_type, deepseek_v4_has_fp8)

@@ -1,0 +1,118 @@
+"""What a vLLM release will do with a case: the plan, the findings, and the pod's command line."""
+
+from dataclasses import replace
+
+from clearance.case import Case, Prediction
+from clearance.findings import Finding
+from clearance.plan import Drafter, Plan
+from clearance.rules.context import context_length
+from clearance.rules.dtype import choose_dtype
+from clearance.settings import Setting
+from clearance.vllm import (
+    architecture,
+    attention,
+    batching,
+    command,
+    defects,
+    draft_models,
+    encoder,
+    hybrid,
+    kv_cache,
+    quantization,
+    runner,
+    server,
+    speculation,
+    trust,
+)
+from clearance.vllm import behaviours as b
+from clearance.vllm.drafting import NGRAMS, Drafting, drafting, ngram_window
+from clearance.vllm.graph_plan import GraphPlan, plan_graphs
+from clearance.vllm.reading import VllmReading, read
+from clearance.vllm.scenario import Scenario
+from clearance.vllm.versions import Trust
+
+
+def predict(case: Case) -> Prediction:
+    reading = case.reading if isinstance(case.reading, VllmReading) else read(case.workload)
+    s = Scenario(case, reading.build)
+    seen, findings = simulate(s)
+    known = list(defects.known_defects(seen))
+    if pins := defects.pins(seen):
+        pinned = {key: Setting(value, s.settings.field(key)) for key, value in pins.items()}
+        settings = replace(s.settings, given={**s.settings.given, **pinned})
+        s = Scenario(replace(case, reading=replace(reading, settings=settings)), reading.build)
+        seen, findings = simulate(s)
+    argv, env = command.render(case.workload, s.settings, reading.arguments, s.release)
+    return Prediction(plan=seen.plan, findings=[*known, *trust.temper(findings, s.build.trust)], argv=argv, env=env)
+
+
+def simulate(s: Scenario) -> tuple[defects.Evidence, list[Finding]]:
+    """The stages are in vLLM's own order, since each takes values from those before it."""
+    findings = [found for check in (*server.RULES, *architecture.RULES, *quantization.RULES) for found in check(s)]
+    dtype, about_dtype = choose_dtype(s.case, pooling=s.is_pooling)
+    findings += [*about_dtype, *(found for check in kv_cache.RULES for found in check(s, dtype))]
+    context, about_context = _context(s)
+    batch = batching.limits(s, context, batching.platform_defaults(s))
+    findings += [*about_context, *(found for check in batching.RULES for found in check(s, batch, context))]
+
+    draft = drafting(s)
+    findings += (found for check in runner.RULES for found in check(s, draft))
+    if draft:
+        context, about_draft = draft_models.draft_context(s, draft, context)
+        findings += [*about_draft, *speculation.budget_covers_drafts(s, draft, batch)]
+        findings += (found for check in (*speculation.RULES, *draft_models.RULES) for found in check(s, draft))
+
+    backend, about_backend = attention.choose_backend(s, dtype)
+    graphs, about_graphs = plan_graphs(s, draft, batch, backend)
+    plan = Plan(
+        engine="vllm",
+        version=s.case.reading.version,
+        accelerator=s.case.hardware.name if s.case.hardware else None,
+        dtype=dtype,
+        kv_cache_dtype=kv_cache.kv_dtype(s),
+        max_model_len=context,
+        max_num_seqs=batch.sequences,
+        max_num_batched_tokens=batch.tokens,
+        attention_backend=backend,
+        tensor_parallel_size=s.ranks("tensor") if s.is_sure("tensor_parallel_size") else None,
+        block_size=_block_size(s, backend),
+        enable_prefix_caching=hybrid.caches_prefixes(s),
+        gpu_memory_utilization=kv_cache.memory_utilization(s),
+        graphs=graphs.graphs,
+        drafter=_drafter(s, draft, graphs) if draft else None,
+    )
+    plan = replace(plan, encoder=encoder.plan_encoder(s, plan))
+    findings += [*about_backend, *about_graphs]
+    findings += (found for check in (*encoder.RULES, *hybrid.RULES) for found in check(s, plan))
+    return defects.Evidence(s, plan, graphs.configured_mode), findings
+
+
+def _context(s: Scenario) -> tuple[int | None, list[Finding]]:
+    length, findings = context_length(s.case, scale_yarn=s.has(b.YARN_IS_SCALED))
+    if findings and s.build.trust in (Trust.ASSUMED, Trust.DEVELOPMENT):
+        # The real release may treat YaRN the other way.
+        other = context_length(s.case, scale_yarn=not s.has(b.YARN_IS_SCALED))[1]
+        return length, findings if other else [trust.hedge(finding) for finding in findings]
+    return length, findings
+
+
+def _block_size(s: Scenario, backend: str | None) -> int | None:
+    """None where vLLM derives it from the size of a recurrent state, or may overwrite it."""
+    if s.is_hybrid or s.model is None or s.is_cpu or backend is None or not s.is_sure("block_size"):
+        return None
+    asked = s.number("block_size")
+    if asked and asked > 0 and (s.has(b.MLA_BLOCK_SIZE_IS_CHECKED) or not s.model.is_mla):
+        return asked
+    return None if s.model.is_mla else 64 if s.has(b.BLOCK_OF_64) else 16
+
+
+def _drafter(s: Scenario, draft: Drafting, graphs: GraphPlan) -> Drafter:
+    least, most = ngram_window(s) if draft.method in NGRAMS else (None, None)
+    return Drafter(
+        method=draft.method,
+        num_tokens=draft.num_tokens,
+        model=draft.model,
+        prompt_lookup_min=least,
+        prompt_lookup_max=most,
+        graphs=graphs.drafter,
+    )

@@ -1,0 +1,112 @@
+"""Quantised weights against the release, the GPU and tensor parallelism."""
+
+from collections.abc import Iterator, Mapping
+from math import gcd
+
+from clearance.findings import Finding, Severity, rule
+from clearance.model import ModelFacts
+from clearance.vllm import behaviours as b
+from clearance.vllm.conversion import shown, suggest
+from clearance.vllm.scenario import Scenario
+
+UNKNOWN = rule("quantization-unknown", "dtype", "error", "The release has no such quantisation method.")
+MISMATCH = rule("quantization-mismatch", "dtype", "error", "The quantisation named is not the checkpoint's.")
+OLD_GPU = rule("quantization-needs-newer-gpu", "dtype", "error", "The GPU is too old for the quantisation's kernels.")
+BLOCK_CUT = rule("quantization-block-cut", "parallelism", "error", "Tensor parallelism cuts through FP8 weight blocks.")
+
+KEY = "quantization"
+# Formats that no other name converts or overrides.
+_FORMATS = ("awq", "gptq", "fp8", "compressed-tensors", "bitsandbytes")
+_SMALLEST_REFINED_BLOCK = 32
+
+
+def method_exists(s: Scenario) -> Iterator[Finding]:
+    name, known = s.settings.get(KEY), s.release.names("quantization")
+    if name and name not in known:
+        absence = s.release.history("names", f"quantization/{name}")
+        message = f"{s.engine} has no quantisation {shown(name)}{absence.reason if absence else ''}"
+        yield UNKNOWN(s.settings.field(KEY), message, absence.fix if absence else suggest(name, known))
+
+
+def method_matches_checkpoint(s: Scenario) -> Iterator[Finding]:
+    asked = str(s.settings.get(KEY)).removesuffix("_marlin")
+    if s.model is None or asked not in _FORMATS:
+        return
+    stored = s.model.quant_method
+    if stored in _FORMATS and stored != asked:
+        yield s.report(MISMATCH, KEY, f"the checkpoint is quantised with {stored}, not {asked}")
+    elif stored is None and asked in ("awq", "gptq"):
+        # Older checkpoints keep their quantisation in a file of its own.
+        message = f"{asked} needs a checkpoint that is already quantised, and this one's config shows none"
+        yield s.report(MISMATCH, KEY, message, proven=False)
+
+
+def gpu_has_kernels(s: Scenario) -> Iterator[Finding]:
+    """FP8 weights need no FP8 hardware: older GPUs widen them with Marlin."""
+    method = (s.model and s.model.quant_method) or s.settings.get(KEY)
+    floors = {"fp8": (7, 5) if s.has(b.FP8_ON_TURING) else (8, 0), "fbgemm_fp8": (8, 0), "mxfp4": (8, 0)}
+    if s.capability and method in floors and s.capability < floors[method]:
+        message = "{} needs compute capability {}.{}, and {} has {}.{}".format(
+            method, *floors[method], s.gpu, *s.capability
+        )
+        yield OLD_GPU(s.case.workload.path("accelerator"), message, "choose a newer GPU, or another checkpoint")
+
+
+def expert_blocks_stay_whole(s: Scenario) -> Iterator[Finding]:
+    """Without expert parallelism, each expert is split over the tensor and data ranks together."""
+    model, key = s.model, "enable_expert_parallel"
+    block = _block(model)
+    if not (model and block and model.num_experts and model.expert_size and s.capability) or s.settings.get(key):
+        return
+    ranks = s.ranks("tensor") * s.ranks("data")
+    width = model.expert_size // ranks
+    if ranks == 1 or width % block == 0 or model.text.get("expert_dtype", "fp8") != "fp8":
+        return
+    if s.has(b.FINER_EXPERT_BLOCKS) and gcd(block, width, model.hidden_size or 0) >= _SMALLEST_REFINED_BLOCK:
+        return
+    message = f"experts {model.expert_size:,} wide over {ranks} ranks give {width}, which cuts an FP8 block of {block}"
+    may_pad = s.has(b.EXPERT_SHARDS_ARE_PADDED) and not {"moe_backend", "kernel_config.moe_backend"}.isdisjoint(
+        s.settings
+    )
+    yield s.report(BLOCK_CUT, key, message, True, proven=s.is_sure(key) and not may_pad)
+
+
+def dense_blocks_stay_whole(s: Scenario) -> Iterator[Finding]:
+    model, ranks, key = s.model, s.ranks("tensor"), "tensor_parallel_size"
+    block = _block(model)
+    if not (model and block and s.capability) or ranks == 1:
+        return
+    for layer, width in _split_inputs(model).items():
+        if width and width % block == 0 and width // ranks % block:
+            fewer = max(
+                count for count in range(1, min(ranks, 64) + 1) if ranks % count == 0 == width % (count * block)
+            )
+            message = f"{layer} {width:,} wide over {ranks} ranks gives {width // ranks}"
+            message += f", not a multiple of the FP8 block of {block}"
+            # With experts spread over data ranks, a shared expert is copied and not split.
+            is_copied = layer == "the shared expert" and s.ranks("data") > 1
+            severity = Severity.ERROR if s.has(b.DENSE_BLOCKS_ARE_CHECKED) and not is_copied else Severity.WARNING
+            yield BLOCK_CUT(s.settings.field(key), message, s.settings.fix(key, fewer), severity=severity)
+            return
+
+
+def _split_inputs(model: ModelFacts) -> Mapping[str, int | None]:
+    """The quantised layers whose input dimension is split over the ranks."""
+    has_dense_layers = not model.num_experts or model.number("first_k_dense_replace")
+    shared = (model.number("n_shared_experts") or 0) * (model.expert_size or 0)
+    unquantised = str([value for key, value in model.quantization.items() if "not_convert" in key or "ignore" in key])
+    return {
+        "the MLP": model.number("intermediate_size") if has_dense_layers and "down_proj" not in unquantised else None,
+        "the shared expert": None
+        if "shared_expert." in unquantised or "shared_experts" in unquantised
+        else model.number("shared_expert_intermediate_size") or shared,
+    }
+
+
+def _block(model: ModelFacts | None) -> int | None:
+    shape = model.quantization.get("weight_block_size") if model and model.quant_method == "fp8" else None
+    is_square = isinstance(shape, list) and len(shape) == 2 and shape[0] == shape[1] and type(shape[0]) is int
+    return shape[0] if shape and is_square and shape[0] > 0 else None
+
+
+RULES = (method_exists, method_matches_checkpoint, gpu_has_kernels, expert_blocks_stay_whole, dense_blocks_stay_whole)

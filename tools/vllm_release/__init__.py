@@ -1,0 +1,1 @@
+"""Writes what Clearance knows of a vLLM release, from that release's wheel."""

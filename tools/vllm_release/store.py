@@ -1,0 +1,52 @@
+"""Merges one release into the data files, which record for each name only the releases at which it changed."""
+
+import json
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from clearance.vllm.behaviours import numbers
+from clearance.vllm.release import TABLES, value_at
+
+
+def add_release(folder: Path, version: str, tables: Mapping[str, Mapping[str, Any]]) -> None:
+    """Add the release, or replace it. The other releases keep their values."""
+    known: list[str] = read(folder / "releases.json", [])
+    versions = sorted({*known, version}, key=numbers)
+    for table in TABLES:
+        path = folder / f"{table}.json"
+        stored: dict[str, Any] = read(path, {})
+        timelines = {}
+        for name in sorted({*stored, *tables[table]}):
+            values = {release: value_at(stored.get(name, {}), numbers(release)) for release in known}
+            values[version] = tables[table].get(name)
+            if timeline := changes(versions, values):
+                timelines[name] = timeline
+        path.write_text(render(timelines))
+    write_list(folder / "releases.json", versions)
+
+
+def changes(versions: Iterable[str], values: Mapping[str, Any]) -> dict[str, Any]:
+    timeline, previous = {}, None
+    for version in versions:
+        if values[version] != previous:
+            timeline[version] = previous = values[version]
+    return timeline
+
+
+def render(timelines: Mapping[str, Mapping[str, Any]]) -> str:
+    """One line for each name, or for each change where those are long, so that a diff shows what a release did."""
+    entries = []
+    for name, timeline in timelines.items():
+        parts = [f'"{version}": {json.dumps(value, separators=(",", ":"))}' for version, value in timeline.items()]
+        body = ", ".join(parts) if sum(map(len, parts)) < 160 else "\n  " + ",\n  ".join(parts)
+        entries.append(f"{json.dumps(name)}: {{{body}}}")
+    return "{\n" + ",\n".join(entries) + "\n}\n"
+
+
+def write_list(path: Path, names: Iterable[str]) -> None:
+    path.write_text(json.dumps(list(names), indent=0) + "\n")
+
+
+def read(path: Path, default: Any) -> Any:
+    return json.loads(path.read_text()) if path.exists() else default
