@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import os
+import re
 import time
 from dataclasses import dataclass
 from typing import Any
@@ -156,8 +157,7 @@ class Api:
             self._credentials, self._logged_in = login(), time.monotonic()
         url = self._credentials.server.rstrip("/") + path
         headers = {**self._credentials.as_http_headers(), "Content-Type": content_type}
-        # An apply is parsed as YAML, which has no surrogate pairs, so emoji go unescaped.
-        data = None if body is None else json.dumps(body, ensure_ascii=False).encode()
+        data = None if body is None else _encode(body)
         try:
             async with self._session.request(method, url, data=data, params=params, headers=headers) as response:
                 text = await response.text(errors="replace")
@@ -166,6 +166,12 @@ class Api:
         if response.status >= 400:
             raise ApiError(response.status, _message_of(text))
         return text
+
+
+def _encode(body: Any) -> bytes:
+    """JSON that reads the same as YAML, as an apply must: YAML folds raw line separators and has no surrogates."""
+    text = json.dumps(body, ensure_ascii=False)
+    return re.sub(r"[\x7f-\uffff]", lambda match: f"\\u{ord(match[0]):04x}", text).encode()
 
 
 def _path_of(resource: Resource, body: Json) -> str:

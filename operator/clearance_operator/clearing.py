@@ -10,6 +10,7 @@ from clearance.hardware import Hardware
 from clearance.model import Facts
 from clearance.resolve import Resolution, resolve
 from clearance.spec import Spec
+from clearance.vllm.versions import IMAGE_NEEDED
 from clearance.workload import Workload
 from clearance_operator import placement
 from clearance_operator.placement import Node, Term
@@ -40,7 +41,7 @@ def clear(spec: Spec, workload: Workload, facts: Facts, nodes: list[Node]) -> Cl
     if spec.hardware.accelerator is None:
         return _clear_for_each(workload, facts, kinds)
 
-    resolution = resolve(workload, facts)
+    resolution = _resolve(workload, facts)
     findings = tuple(resolution.findings)
     if not resolution.admitted:
         return Clearance(findings)
@@ -58,7 +59,7 @@ def _clear_for_each(workload: Workload, facts: Facts, kinds: dict[Hardware, list
         message = "no accelerator is named, and the cluster has no GPU node that this pod could land on"
         fix = "set hardware.accelerator to the GPU that you will add, such as H100-80GB, or to cpu-x86_64"
         return Clearance((*workload.findings, NO_GPU_NODES(ACCELERATOR, message, fix)))
-    results = {kind: resolve(workload, facts, _as_requested(kind, workload)) for kind in sorted(kinds, key=_size)}
+    results = {kind: _resolve(workload, facts, _as_requested(kind, workload)) for kind in sorted(kinds, key=_size)}
     smallest = next((kind for kind, result in results.items() if result.admitted), None)
     if smallest is None:
         return Clearance(_all_findings(results))
@@ -74,6 +75,17 @@ def _clear_for_each(workload: Workload, facts: Facts, kinds: dict[Hardware, list
         fix = f"set hardware.accelerator: {smallest.name} to make the choice explicit"
         findings.append(KIND_EXCLUDED(ACCELERATOR, f"the pods are kept off {_title(kind)} nodes: {why}", fix))
     return Clearance(tuple(findings), chosen, smallest, terms)
+
+
+def _resolve(workload: Workload, facts: Facts, kind: Hardware | None = None) -> Resolution:
+    """Settings can be checked with no image to run them in, but a pod cannot be made."""
+    resolution = resolve(workload, facts, kind)
+    if not resolution.admitted or workload.engine != "vllm" or resolution.image:
+        return resolution
+    rest = (finding for finding in resolution.findings if finding.rule != IMAGE_NEEDED.id)
+    message = "upstream has no default image for this accelerator and version"
+    missing = IMAGE_NEEDED("spec.engine.image", message, "set engine.image", severity=Severity.ERROR)
+    return Resolution(verdict="deny", findings=(missing, *rest))
 
 
 def _as_requested(kind: Hardware, workload: Workload) -> Hardware:

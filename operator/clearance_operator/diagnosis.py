@@ -165,7 +165,8 @@ def _crashed(container: Json, evidence: Evidence, timeout: int) -> Diagnosis | N
         return Diagnosis("Crashed", cause, logs, ended, patience)
     if words.reason in last_words.CERTAIN and not had_served:
         patience = 0
-    return Diagnosis(words.reason, words.cause, last_words.FIXES.get(words.reason, logs), ended, patience)
+    fix = "" if "Fix: " in words.cause else last_words.FIXES.get(words.reason, logs)
+    return Diagnosis(words.reason, words.cause, fix, ended, patience)
 
 
 def _last_words(container: str, message: str, evidence: Evidence) -> last_words.LastWords | None:

@@ -15,7 +15,11 @@ FIXES = {
     "GatedModel": "accept the model's licence on the hub, and set model.tokenSecretRef to a token with access",
     "GraphMismatch": "set compilation.cudagraphMode: NONE, and report the fault",
     "ImportError": "choose another engine.version, or an engine.image that has the module",
+    "InvalidArguments": "correct engine.args",
+    "InvalidChatTemplate": "give a valid --chat-template in engine.args",
+    "InvalidModel": "set model.source to a complete checkpoint of an architecture that the engine runs",
     "KVCacheTooSmall": "lower maxModelLen, or raise gpuMemoryUtilization or parallelism.tensor",
+    "MissingDependency": "set engine.image to an image that has the package",
     "ModelNotFound": "correct model.source and model.revision; a private model needs model.tokenSecretRef",
     "OutOfMemory": "lower maxNumSeqs, maxNumBatchedTokens or gpuMemoryUtilization, or raise parallelism.tensor",
     "PlanDenied": "",  # each finding has its own

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import time
 from dataclasses import dataclass
 
 import aiohttp
@@ -34,6 +35,8 @@ class Observer:
         self._engines = engines
         self._logs: dict[str, str] = {}
         self._observation: Observation | None = None
+        self._failures = 0
+        self._next_try = 0.0
 
     async def evidence(self, pods: list[Json]) -> list[Evidence]:
         placed = [pod for pod in pods if is_active(pod) and not is_serving(pod) and dig(pod, "spec", "nodeName")]
@@ -48,11 +51,15 @@ class Observer:
         if self._observation and self._observation.run in serving:
             return self._observation.plan
         self._observation = None
-        for run, pod in list(serving.items())[:2]:
-            if plan := await self._fetch_plan(pod):
-                self._observation = Observation(run, plan)
-                return plan
-        return None
+        if not serving or time.monotonic() < self._next_try:
+            return None
+        run = list(serving)[self._failures % len(serving)]
+        if plan := await self._fetch_plan(serving[run]):
+            self._observation, self._failures = Observation(run, plan), 0
+        else:  # a NetworkPolicy may drop every request, and each holds a worker until it times out
+            self._next_try = time.monotonic() + min(PLAN_SECONDS * 2 ** min(self._failures, 8), 600)
+            self._failures += 1
+        return plan
 
     async def _events(self, pod: Json) -> list[Json]:
         if dig(pod, "status", "phase") != "Pending" or not container_statuses(pod):
@@ -83,7 +90,9 @@ class Observer:
         url = f"http://{host}:{engine['ports'][0]['containerPort']}/plan"
         timeout = aiohttp.ClientTimeout(total=PLAN_SECONDS)
         try:
-            async with self._engines.get(url, timeout=timeout, allow_redirects=False, raise_for_status=True) as reply:
+            async with self._engines.get(url, timeout=timeout, allow_redirects=False) as reply:
+                if reply.status != 200:
+                    raise ValueError(f"HTTP {reply.status}")
                 if not 0 < (reply.content_length or 0) <= PLAN_BYTES:
                     raise ValueError(f"the reply must state a length of at most {PLAN_BYTES} bytes")
                 plan = json.loads(await reply.read(), parse_constant=lambda _: None)

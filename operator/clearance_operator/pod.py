@@ -26,6 +26,8 @@ from clearance_operator.objects import digest
 USER = 10001
 STARTUP_PERIOD = 2
 CONFINED = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
+OTHER_SOURCES = ("HF_ENDPOINT", "HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE", "VLLM_USE_MODELSCOPE")
+CHECKED_POD_FIELDS = ("env", "envFrom", "resources", "volumes", "volumeMounts")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,7 +60,7 @@ def revision_data(service: Json, spec: Spec, clearance: Clearance, defaults: Def
         "format": revisions.FORMAT,
         "template": {"metadata": {"labels": spec.pod.labels | labels, "annotations": annotations}, "spec": pod_spec},
         "image": pod_spec["containers"][0]["image"],
-        "commit": resolution.commit,
+        "commit": _commit(spec, resolution),
         "plan": resolution.plan.to_json(),
         "findings": [finding.to_json() for finding in clearance.findings],
         "startupTimeoutSeconds": spec.rollout.startup_timeout_seconds,
@@ -75,7 +77,7 @@ def _pod_spec(service: Json, spec: Spec, clearance: Clearance, resolution: Resol
         "name": ENGINE_CONTAINER,
         "image": _image(spec, resolution, on_cpu, defaults),
         "command": [spec.engine.name, "serve"],
-        "args": [*_pinned(resolution), *drain.flags],
+        "args": [*_pinned(list(resolution.argv), _commit(spec, resolution)), *drain.flags],
         "ports": [{"name": "http", "containerPort": resolution.port, "protocol": "TCP"}],
         "resources": _resources(spec, 0 if on_cpu else resolution.gpu_count or 1),
         **_probes(spec, resolution),
@@ -106,15 +108,23 @@ def _pod_spec(service: Json, spec: Spec, clearance: Clearance, resolution: Resol
     )
 
 
-def _pinned(resolution: Resolution) -> list[str]:
-    """The flags, with the commit that was checked in place of a branch that may move."""
-    argv = list(resolution.argv)
-    if resolution.commit is None:
+def _commit(spec: Spec, resolution: Resolution) -> str | None:
+    """The commit that was checked, unless asking for it could fail where the user's own flags would work."""
+    settings = resolution.settings
+    # vLLM would ask another repository for its tokenizer at this commit.
+    borrows_revision = "tokenizer" in settings and "tokenizer_revision" not in settings
+    loads_elsewhere = any(entry.get("name") in OTHER_SOURCES for entry in spec.pod.env)
+    return None if borrows_revision or loads_elsewhere or not settings.known("revision") else resolution.commit
+
+
+def _pinned(argv: list[str], commit: str | None) -> list[str]:
+    """The flags, with the commit in place of a branch that may move."""
+    if commit is None:
         return argv
     if "--revision" in argv:
         position = argv.index("--revision")
-        del argv[position : position + 2]
-    return [*(word for word in argv if not word.startswith("--revision=")), "--revision", resolution.commit]
+        argv = argv[:position] + argv[position + 2 :]
+    return [*(word for word in argv if not word.startswith("--revision=")), "--revision", commit]
 
 
 def _image(spec: Spec, resolution: Resolution, on_cpu: bool, defaults: Defaults) -> str:
@@ -180,7 +190,9 @@ def _security_context(given: Json) -> Json:
 
 def _check_container(service: Json, accelerator: str, shared: Json, defaults: Defaults) -> Json:
     """Runs admission again where the user's token and volumes are, before any weights load."""
-    spec = revisions.pod_fields(service["spec"]) | _present({"admission": service["spec"].get("admission")})
+    spec = revisions.pod_fields(service["spec"])
+    pod = {name: value for name, value in spec.pop("pod", {}).items() if name in CHECKED_POD_FIELDS}
+    spec |= _present({"pod": pod, "admission": service["spec"].get("admission")})
     text = json.dumps(spec, sort_keys=True).replace("$", "$$")  # the kubelet expands $(NAME)
     # These were set for the engine's image, and would change which program runs in ours.
     env = [entry for entry in shared["env"] if not str(entry.get("name")).startswith(("PATH", "PYTHON", "LD_"))]

@@ -23,14 +23,14 @@ from clearance_operator.conditions import Summary
 from clearance_operator.diagnosis import CAPACITY, Diagnosis, diagnose, diagnose_creation
 from clearance_operator.last_words import redact
 from clearance_operator.names import SERVICE_LABEL, Json, Key
-from clearance_operator.objects import controller_of, dig, is_owned_by, is_serving, is_terminating
+from clearance_operator.objects import dig, is_active, is_owned_by, is_serving, is_terminating
 from clearance_operator.observer import Observer
 from clearance_operator.planner import Planner
 from clearance_operator.pod import Defaults, revision_data
 from clearance_operator.revisions import Failure, Revision, UnreadableRevisionError
 from clearance_operator.rollout import Progress
 from clearance_operator.status import Situation
-from clearance_operator.writer import Writer, apply_own, is_refusal
+from clearance_operator.writer import Writer, apply_own, conflict_with, is_refusal
 
 log = logging.getLogger(__name__)
 
@@ -78,6 +78,7 @@ class Pass:
         self.selector = f"{SERVICE_LABEL}={self.name}"
         self.now = datetime.now(UTC)
         self.live: dict[Resource, Json | None] = {}
+        self.others: list[Revision] = []  # the stored revisions that the spec does not ask for
         self.found = Situation(service, [])
 
     async def run(self) -> float:
@@ -92,101 +93,107 @@ class Pass:
             reason = "QuotaExceeded" if "exceeded quota" in str(error) else "WriteRefused"
             fix = "change the quota, policy or role that refuses it"
             self.found.obstacle = Summary("Reconciling", reason, f"{redact(str(error))}. Fix: {fix}.")
-        await reporting.publish(self.api, self.service, status.render(self.found, self.now), self.now)
+        except Exception as error:
+            message = f"The controller raised {type(error).__name__}. Fix: read its log, and report the fault."
+            self.found.obstacle = Summary("Reconciling", "InternalError", message)
+            await self._publish()
+            raise
+        await self._publish()
         return self._next_pass()
+
+    async def _publish(self) -> None:
+        await reporting.publish(self.api, self.service, status.render(self.found, self.now), self.now)
 
     async def _converge(self) -> None:
         found = self.found
         name = revisions.name_of(self.service)
         # The desired revision is read past the cache: a stale view of its failure would undo a rollback.
-        stored, listed, pods, live = await asyncio.gather(
+        stored, listed, found.pods, live = await asyncio.gather(
             self.api.get(REVISION, self.namespace, name),
             self.api.find(REVISION, self.namespace, labelSelector=self.selector),
             self.api.find(POD, self.namespace, labelSelector=self.selector),
             asyncio.gather(*(self.api.get(resource, self.namespace, self.name) for resource in CHILDREN)),
         )
         self.live = dict(zip(CHILDREN, live, strict=True))
-        if conflict := self._conflict(stored):
-            found.obstacle = conflict
+        found.obstacle = conflict_with(self.service, REVISION, stored) or self._conflict(DEPLOYMENT)
+        # With no Service to reach them by, no pods are started; those that run are still looked after.
+        if self.live[DEPLOYMENT] is None:
+            found.obstacle = found.obstacle or self._conflict(SERVICE)
+        if found.obstacle:
             return
-        found.pods = pods
         owned = (one for one in listed if is_owned_by(one, self.service) and one["metadata"]["name"] != name)
-        others = [revisions.load(one) for one in owned]
-        existing = revisions.load(stored) if stored else None
+        self.others = [revisions.load(one) for one in owned]
 
-        found.desired = desired = await self._desired(existing, others)
+        found.desired = await self._desired(revisions.load(stored) if stored else None)
         template = dig(self.live[DEPLOYMENT], "spec", "template")
-        deployed = next((one for one in [desired, *others] if one and one.made(template)), None)
-        if desired and desired is deployed and desired.on_trial:
-            found.desired = await self._judge(desired, others)
-        await self._deploy(others, deployed)
-        found.last_good = rollout.last_good([*others, found.desired] if found.desired else others)
+        found.running = next((one for one in self._known() if one.made(template)), None)
+        await self._judge()
+        await self._deploy()
+        found.last_good = rollout.last_good(self._known())
         await self._observe()
         await self._write_the_rest()
-        for revision in rollout.expendable(others, [found.running]):
+        for revision in rollout.expendable(self.others, found.running):
             await self._delete(revision)
 
-    def _conflict(self, stored_revision: Json | None) -> Summary | None:
-        needed = {**self.live, REVISION: stored_revision}
-        if children.disruption_budget(self.service) is None:
-            del needed[DISRUPTION_BUDGET]
-        for resource, live in needed.items():
-            if live is None or (is_owned_by(live, self.service) and not is_terminating(live)):
-                continue
-            what, owner = f"{resource.kind} {live['metadata']['name']}", controller_of(live)
-            was_ours = (owner.get("apiVersion"), owner.get("name")) == (self.service["apiVersion"], self.name)
-            if was_ours or is_terminating(live):
-                return Summary("Reconciling", "Progressing", f"Waiting for the earlier {what} to be deleted.")
-            fix = "delete it, or give this InferenceService another name"
-            return Summary("Stalled", "NameConflict", f"The {what} exists and is not ours. Fix: {fix}.")
-        return None
+    def _known(self) -> list[Revision]:
+        return [*self.others, self.found.desired] if self.found.desired else self.others
 
-    async def _desired(self, existing: Revision | None, others: list[Revision]) -> Revision | None:
+    def _conflict(self, resource: Resource) -> Summary | None:
+        return conflict_with(self.service, resource, self.live[resource])
+
+    async def _desired(self, existing: Revision | None) -> Revision | None:
         """The revision that the spec asks for, rendered now if it is new; None if the spec is denied."""
         spec_digest = revisions.spec_digest_of(self.service)
         if existing and not rollout.is_outdated(existing, spec_digest):
-            return await self._save(rollout.select(existing, others, spec_digest, self.now), existing)
+            return await self._save(rollout.select(existing, self.others, spec_digest, self.now), existing)
         spec, clearance = await self.planner.clear(self.service)
         if spec is None or clearance.resolution is None:
             self.found.denial = [finding.to_json() for finding in clearance.findings]
             if existing:
-                others.append(existing)
+                self.others.append(existing)
             return None
         if existing:
             await self._delete(existing)
         data = revision_data(self.service, spec, clearance, self.defaults)
         name = revisions.name_of(self.service)
         fresh = Revision(name=name, data=data, number=0, since=self.now, spec_digest=spec_digest)
-        return await self._save(rollout.select(fresh, others, spec_digest, self.now), None)
+        return await self._save(rollout.select(fresh, self.others, spec_digest, self.now), None)
 
-    async def _judge(self, desired: Revision, others: list[Revision]) -> Revision:
-        progress = Progress.of(desired, self.found.pods, children.replicas_of(self.service))
-        is_allowed = dig(self.service, "spec", "rollout", "autoRollback") is not False
-        can_roll_back = is_allowed and rollout.last_good(others) is not None
-        judged = rollout.judge(desired, progress, await self._diagnose(desired), can_roll_back, self.now)
-        saved = await self._save(judged, desired)
+    async def _judge(self) -> None:
+        """End the running revision's trial if its pods have shown how it goes, even when a newer one waits."""
+        found, running = self.found, self.found.running
+        if running is None or not running.on_trial:
+            return
+        can_roll_back = (
+            dig(self.service, "spec", "rollout", "autoRollback") is not False
+            and rollout.target(found.desired, self.others, running) is running
+            and any(one.is_good for one in self.others if one is not running)
+        )
+        progress = Progress.of(running, found.pods, children.replicas_of(self.service))
+        judged = rollout.judge(running, progress, await self._diagnose(running), can_roll_back, self.now)
+        found.running = await self._save(judged, running)
+        found.desired = found.running if found.desired is running else found.desired
+        self.others = [found.running if one is running else one for one in self.others]
         if judged.failure:
             metrics.ROLLBACKS.inc()
-            log.warning("%s/%s: rolling back %s: %s", self.namespace, self.name, desired.name, judged.failure.reason)
-        return saved
+            log.warning("%s/%s: rolling back %s: %s", self.namespace, self.name, running.name, judged.failure.reason)
 
-    async def _deploy(self, others: list[Revision], deployed: Revision | None) -> None:
+    async def _deploy(self) -> None:
         found = self.found
-        target = rollout.target(found.desired, others, deployed)
-        found.running = deployed
+        target = rollout.target(found.desired, self.others, found.running)
         if target is None:
             return
         try:
             await self._ensure(DEPLOYMENT, children.deployment(self.service, target))
         except ApiError as error:
-            if not is_refusal(error) or target is not found.desired or target is deployed:
+            if not is_refusal(error) or target is not found.desired or target is found.running:
                 raise
-            cause = redact(str(error)).rpartition("): ")[2] if error.status == 500 else redact(str(error))
+            cause = redact(str(error).split("Kind=Deployment")[-1].lstrip("): "))
             failure = Failure(
                 "PodRefused", f"Kubernetes refuses the pod: {cause}. Fix: correct spec.pod.", refused=True
             )
             found.desired = await self._save(replace(target, failure=failure), target)
-            await self._deploy(others, deployed)
+            await self._deploy()
         else:
             found.running = target
 
@@ -213,11 +220,19 @@ class Pass:
     async def _write_the_rest(self) -> None:
         if self.live[DEPLOYMENT] is None:
             return
-        await self._ensure(SERVICE, children.network_service(self.service))
-        if budget := children.disruption_budget(self.service):
-            await self._ensure(DISRUPTION_BUDGET, budget)
-        elif (live := self.live[DISRUPTION_BUDGET]) and is_owned_by(live, self.service):
-            await self.api.delete(DISRUPTION_BUDGET, live)
+        wanted = {
+            SERVICE: children.network_service(self.service),
+            DISRUPTION_BUDGET: children.disruption_budget(self.service),
+        }
+        for resource, desired in wanted.items():
+            live = self.live[resource]
+            if desired is None:
+                if live and is_owned_by(live, self.service):
+                    await self.api.delete(resource, live)
+            elif conflict := self._conflict(resource):
+                self.found.obstacle = conflict
+            else:
+                await self._ensure(resource, desired)
 
     async def _ensure(self, resource: Resource, desired: Json) -> None:
         self.live[resource] = await self.writer.ensure(resource, desired, self.live[resource])
@@ -235,7 +250,7 @@ class Pass:
     def _next_pass(self) -> float:
         found = self.found
         summary = status.summarise(found, self.now)
-        is_starting = any(dig(pod, "spec", "nodeName") and not is_serving(pod) for pod in found.pods)
+        is_starting = any(is_active(pod) and dig(pod, "spec", "nodeName") and not is_serving(pod) for pod in found.pods)
         is_unobserved = bool(found.running and found.running.plan["engine"] == "clearance" and not found.observed_plan)
         if summary.state != "Stalled" and (is_starting or found.obstacle or (found.trouble and found.trouble.patience)):
             return SOON

@@ -12,7 +12,7 @@ from clearance_operator.status import is_unchanged
 
 log = logging.getLogger(__name__)
 
-EXPORTED = ("Ready", "Stalled", "Available")
+EXPORTED = ("Ready", "Reconciling", "Stalled", "Available")
 NORMAL = ("Serving", "Progressing", "ScaledToZero")
 
 

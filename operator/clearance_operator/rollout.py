@@ -60,19 +60,19 @@ def judge(
     return revision
 
 
-def target(desired: Revision | None, others: list[Revision], deployed: Revision | None) -> Revision | None:
+def target(desired: Revision | None, others: list[Revision], running: Revision | None) -> Revision | None:
     """The revision that the Deployment should run. `desired` is None when the spec was denied."""
-    if desired is None:
-        return deployed
-    if desired.failure is None:
+    if desired and desired.failure is None:
         return desired
-    if desired.failure.refused:
-        return deployed or last_good(others)
-    return last_good(others) or deployed
+    # A spec that never reached a pod is no reason to disturb what runs.
+    never_ran = desired is None or (desired.failure is not None and desired.failure.refused)
+    if never_ran and running and running.failure is None:
+        return running
+    return last_good(others) or running
 
 
-def expendable(others: list[Revision], in_use: list[Revision | None]) -> list[Revision]:
+def expendable(others: list[Revision], running: Revision | None) -> list[Revision]:
     """Of the revisions that the spec does not ask for, only the newest good ones are kept."""
     good = sorted((one for one in others if one.is_good), key=lambda one: one.served_as or 0)
-    kept = {one.name for one in [*good[-HISTORY:], *in_use] if one}
+    kept = {one.name for one in [*good[-HISTORY:], running] if one}
     return [one for one in others if one.name not in kept]

@@ -16,13 +16,14 @@ from clearance_operator.rollout import Progress
 
 MAX_FINDINGS = 64
 MAX_DIFFERENCES = 32
+OF_THE_RUNNING_REVISION = ("url", "servingRevision", "lastGoodRevision", "plan", "observedPlan", "planDifferences")
 
 
 @dataclass
 class Situation:
     service: Json
     pods: list[Json]
-    obstacle: Summary | None = None  # why the children could not be written at all
+    obstacle: Summary | None = None  # why a child could not be written
     denial: list[Json] | None = None  # the findings, when the spec is denied
     desired: Revision | None = None
     running: Revision | None = None  # the revision in the Deployment
@@ -55,6 +56,8 @@ def render(situation: Situation, now: datetime) -> Json:
             "plan": running.plan,
             "planDifferences": list(differences(running.plan, situation.observed_plan))[:MAX_DIFFERENCES],
         }
+    elif situation.obstacle:  # the pass stopped before it learnt these, and they have not changed
+        status |= {name: dig(service, "status", name) for name in OF_THE_RUNNING_REVISION}
     return {name: value for name, value in status.items() if value not in (None, [])}
 
 

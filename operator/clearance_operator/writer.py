@@ -1,8 +1,9 @@
 """Writes children by server-side apply: only when needed, never over another's object, and undoing edits."""
 
 from clearance_operator.api import Api, ApiError, Resource
+from clearance_operator.conditions import Summary
 from clearance_operator.names import MANAGER, Json
-from clearance_operator.objects import dig, digest
+from clearance_operator.objects import controller_of, dig, digest, is_owned_by, is_terminating
 
 RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
 
@@ -17,8 +18,20 @@ async def apply_own(api: Api, resource: Resource, desired: Json, live: Json | No
 def is_refusal(error: ApiError) -> bool:
     """Whether the object itself is at fault. A field of the wrong name or type is reported with status 500."""
     if error.status == 500:
-        return "failed to create typed patch object" in str(error) or "cannot unmarshal" in str(error)
+        return str(error).startswith(("failed to create typed patch object", "failed to convert new object"))
     return error.status in (400, 413, 422) and "metadata.uid" not in str(error)
+
+
+def conflict_with(service: Json, resource: Resource, live: Json | None) -> Summary | None:
+    """Why we may not write the object that holds a child's name."""
+    if live is None or (is_owned_by(live, service) and not is_terminating(live)):
+        return None
+    what, owner = f"{resource.kind} {live['metadata']['name']}", controller_of(live)
+    was_ours = (owner.get("apiVersion"), owner.get("name")) == (service["apiVersion"], service["metadata"]["name"])
+    if was_ours or is_terminating(live):
+        return Summary("Reconciling", "Progressing", f"Waiting for the earlier {what} to be deleted.")
+    fix = "delete it, or give this InferenceService another name"
+    return Summary("Stalled", "NameConflict", f"The {what} exists and is not ours. Fix: {fix}.")
 
 
 class Writer:

@@ -1,0 +1,54 @@
+import aiohttp
+import pytest
+
+from clearance_operator.api import ApiError
+from clearance_operator.observer import Observer
+from tests.operator import pods
+from tests.operator.standins import Server
+
+
+def pod_with(status, port=0):
+    containers = [{"name": "engine", "ports": [{"containerPort": port}]}]
+    return {
+        "metadata": {"name": "pod", "namespace": "default", "uid": "1"},
+        "spec": {"nodeName": "node", "containers": containers},
+        "status": status | {"podIP": "127.0.0.1"},
+    }
+
+
+class Logs:
+    """In place of the API server, which has logs only where there is a kubelet."""
+
+    def __init__(self, *answers):
+        self.answers, self.asked = list(answers), []
+
+    async def text(self, path, **params):
+        self.asked.append((path, params["previous"]))
+        if isinstance(answer := self.answers.pop(0), Exception):
+            raise answer
+        return answer
+
+
+async def test_the_log_of_a_crash_is_read_until_it_arrives_and_then_kept():
+    api = Logs(ApiError(500, "no route to the kubelet"), "the cause")
+    observer, pod = Observer(api, None), pod_with(pods.crashed())
+    assert [(await observer.evidence([pod]))[0].log for _ in range(3)] == ["", "the cause", "the cause"]
+    assert api.asked == [("/api/v1/namespaces/default/pods/pod/log", "true")] * 2
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        (500, {}, {"a": 1}),
+        (200, {}, ["a list"]),
+        (200, {}, {"a": "x" * 70_000}),
+        (302, {"Location": "/other"}, {"a": 1}),
+    ],
+    ids=["error", "no-object", "too-long", "redirect"],
+)
+async def test_a_bad_plan_is_dropped_and_not_asked_for_again_at_once(answer):
+    with Server(lambda _: answer) as engine:
+        async with aiohttp.ClientSession() as session:
+            observer, pod = Observer(None, session), pod_with(pods.serving(), engine.port)
+            assert [await observer.plan([pod]) for _ in range(2)] == [None, None]
+    assert engine.requests == ["/plan"]
