@@ -39,7 +39,7 @@ def reference(name: str) -> str:
 
 
 def buildah(*args: str | Path, show: bool = False) -> str:
-    storage = ["--root", cache_folder() / "containers", "--runroot", "/run/clearance-containers"]
+    storage = [f"--root={cache_folder()}/containers", "--runroot=/run/clearance-containers"]
     command: list[str | Path] = ["buildah", *storage, "--storage-driver", "overlay", *args]
     result = subprocess.run(command, capture_output=not show, text=True, check=False)
     if result.returncode:

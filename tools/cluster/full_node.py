@@ -77,7 +77,7 @@ def running() -> Iterator[FullNode]:
         command = [sys.executable, "-m", "tools.cluster.node_init", str(folder)]
         init = Process(command, folder / "node.log", cwd=REPOSITORY)
         cleanup.callback(init.stop)
-        wait_for(lambda: init.check() or (folder / "started").exists(), "the node to start")
+        init.wait_for_file(folder / "started")
         node = FullNode(folder, init)
         with node.network():
             wait_for(node.is_ready, "the node to be Ready")

@@ -14,7 +14,7 @@ from pathlib import Path
 from tools.cluster import cgroups, debian, node_config, registry
 from tools.cluster.control_plane import SERVICE_RANGE, ControlPlane
 from tools.cluster.node_config import ADDRESS, NAME
-from tools.cluster.processes import Process, wait_for
+from tools.cluster.processes import Process
 from tools.cluster.programs import program
 
 UNSHARE = ("unshare", "--net", "--mount", "--pid", "--uts", "--ipc", "--cgroup", "--kill-child", "--mount-proc")
@@ -71,7 +71,7 @@ def _start_node(folder: Path) -> list[Process]:
         return Process([command, *flags], folder / f"{Path(command).name}.log", env)
 
     containerd = start("containerd", f"--config={_write(folder / 'containerd.toml', node_config.containerd(folder))}")
-    wait_for(lambda: containerd.check() or Path("/run/containerd/containerd.sock").exists(), "containerd")
+    containerd.wait_for_file(Path("/run/containerd/containerd.sock"))
     kubelet = _write(folder / "kubelet.json", node_config.kubelet(folder))
     kube_proxy = _write(folder / "kube-proxy.json", node_config.kube_proxy(folder))
     return [

@@ -46,7 +46,7 @@ class ProcessNode:
         for pod in self._pods.values():
             pod.end(grace=0)
         for pod in self._pods.values():
-            pod.join()
+            pod.thread.join()
 
     def _run(self) -> None:
         while not self._stopping.wait(0.5):
@@ -63,7 +63,7 @@ class ProcessNode:
         path = f"/api/v1/namespaces/{metadata['namespace']}/pods/{metadata['name']}"
         running = self._pods.get(uid)
         if "deletionTimestamp" in metadata:
-            if running and running.is_alive():
+            if running and running.thread.is_alive():
                 running.end(metadata["deletionGracePeriodSeconds"])
             else:
                 self._cluster.api.delete(path, params={"gracePeriodSeconds": 0})
@@ -72,4 +72,3 @@ class ProcessNode:
                 self._cluster.patch(f"{path}/status", {"status": {"reason": "NotRunLocally", "message": reason}})
         elif not running:
             self._pods[uid] = ProcessPod(self._cluster, pod, self._paths)
-            self._pods[uid].start()

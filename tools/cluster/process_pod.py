@@ -26,9 +26,10 @@ def _now() -> str:
     return datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-class ProcessPod(threading.Thread):
+class ProcessPod:
+    """Starts at once, in a thread of its own."""
+
     def __init__(self, cluster: Kubectl, pod: Manifest, paths: Mapping[str, str]) -> None:
-        super().__init__(daemon=True)
         self._cluster, self._spec, self._metadata, self._paths = cluster, pod["spec"], pod["metadata"], paths
         self._namespace_path = f"/api/v1/namespaces/{self._metadata['namespace']}"
         self._folder = cluster.folder / "pods" / self._metadata["name"]
@@ -41,12 +42,14 @@ class ProcessPod(threading.Thread):
         self._started = _now()
         self._init = [self._first_status(container) for container in self._spec.get("initContainers", [])]
         self._main = self._first_status(self._spec["containers"][0])
+        self.thread = threading.Thread(target=self._run, daemon=True)
+        self.thread.start()
 
     def end(self, grace: float) -> None:
         self._grace = grace
         self._ending.set()
 
-    def run(self) -> None:
+    def _run(self) -> None:
         for container, status in zip(self._spec.get("initContainers", []), self._init, strict=True):
             self._keep_running(container, status, once=True)
         self._keep_running(self._spec["containers"][0], self._main, once=False)
@@ -106,6 +109,8 @@ class ProcessPod(threading.Thread):
         """Returns when the process ends, the pod is deleted, or a probe says to restart."""
         failing_since: dict[str, float] = {}
         while process.exit_code() is None and not self._ending.wait(1 if status["ready"] else 0.25):
+            if status is not self._main:
+                continue
             names = ("livenessProbe", "readinessProbe") if status["started"] else ("startupProbe",)
             for name in names:
                 probe = container.get(name)
@@ -175,8 +180,8 @@ class ProcessPod(threading.Thread):
             return
         status.update(changes)
         initialized = all(init["ready"] for init in self._init)
-        truths = {"PodScheduled": True, "Initialized": initialized}
-        truths |= dict.fromkeys(("ContainersReady", "Ready"), self._main["ready"])
+        ready = self._main["ready"]
+        truths = {"PodScheduled": True, "Initialized": initialized, "ContainersReady": ready, "Ready": ready}
         pod_status = {
             "phase": "Running" if initialized else "Pending",
             "startTime": self._started,

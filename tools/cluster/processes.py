@@ -50,6 +50,15 @@ class Process:
         if (code := self.exit_code()) is not None:
             raise ClusterError(f"{self.log.stem} exited with status {code}:\n{self.tail()}")
 
+    def wait_for_file(self, path: Path) -> None:
+        """Fails as soon as the process exits without having made it."""
+
+        def exists() -> bool:
+            self.check()
+            return path.exists()
+
+        wait_for(exists, f"{self.log.stem} to start")
+
     def stop(self, grace: float = 0) -> None:
         """SIGTERM, and after `grace` seconds SIGKILL for the process and its children."""
         if self.exit_code() is not None:

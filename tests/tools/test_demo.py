@@ -1,0 +1,64 @@
+"""The real demo, with its real model."""
+
+import contextlib
+import os
+import re
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import httpx
+import pytest
+from huggingface_hub import constants
+
+from tools.cluster.programs import REPOSITORY, cache_folder, program
+
+DEMO = [sys.executable, "-m", "tools.demo"]
+
+
+@pytest.fixture
+def options(tmp_path):
+    """Shares the downloads, but not the record of a kept cluster: the developer may have one up."""
+    program("kubectl")
+    (tmp_path / "cache/clearance").mkdir(parents=True)
+    (tmp_path / "cache/clearance/programs").symlink_to(cache_folder() / "programs")
+    folders = {"TMPDIR": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path / "cache"), "HF_HOME": constants.HF_HOME}
+    return {"cwd": REPOSITORY, "env": os.environ | folders, "text": True}
+
+
+def processes_in(folder):
+    found = []
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if str(folder).encode() in (process / "environ").read_bytes():
+                found.append((process / "cmdline").read_text())
+    return found
+
+
+def test_the_demo_denies_admits_serves_stays_up_and_stops(options, tmp_path):
+    try:
+        demo = subprocess.run([*DEMO, "--keep"], capture_output=True, check=False, **options)
+        assert demo.returncode == 0, demo.stdout + demo.stderr
+        url = re.search(r"curl (http://[\d.:]+)", demo.stdout)[1]
+        assert httpx.get(f"{url}/plan", trust_env=False).json()["maxModelLen"] == 2048
+    finally:
+        subprocess.run([*DEMO, "--stop"], check=True, **options)
+
+    assert re.search(r"denied the request.*spec\.maxModelLen.*8,?192.*[Ff]ix", demo.stdout, re.DOTALL)
+    assert re.search(r"Warning: .*captureSizes.*512", demo.stdout)
+    assert re.search(r"smollm +True", demo.stdout)
+    assert re.search(r"what is Kubernetes\?\nKubernetes is .{40,}", demo.stdout)
+    assert not list(tmp_path.glob("clearance-cluster-*"))
+    assert not [command for command in processes_in(tmp_path) if "tools.demo" not in command]
+
+
+def test_ctrl_c_stops_all_that_the_demo_started(options, tmp_path):
+    with subprocess.Popen(DEMO, stdout=subprocess.PIPE, start_new_session=True, **options) as demo:
+        assert any("Starting the webhook" in line for line in demo.stdout)
+        assert any("kube-apiserver" in command for command in processes_in(tmp_path))
+        os.killpg(demo.pid, signal.SIGINT)
+
+        assert demo.wait() == 130
+    assert not list(tmp_path.glob("clearance-cluster-*"))
+    assert processes_in(tmp_path) == []

@@ -1,0 +1,1 @@
+"""`make demo`: from a denied manifest to a streamed reply, on a real control plane."""
