@@ -73,7 +73,8 @@ class LatentAttention:
 
         self.scale = softmax_scale(config, width)
         self.cache = builder.caches.add_paged(BLOCK_SIZE, entry, dtype=builder.dtype)
-        self.indexer = Indexer(builder.at("indexer"), config) if config.get("index_topk") else None
+        sparse = "DeepseekV32ForCausalLM" in config["architectures"]
+        self.indexer = Indexer(builder.at("indexer"), config) if sparse else None
 
     def __call__(self, x: Tensor, angles: Tensor, batch: Batch) -> Tensor:
         q_width = self.down.out_features - self.rank - self.rotary

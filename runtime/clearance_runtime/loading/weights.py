@@ -1,5 +1,6 @@
 """A linear layer's weights on their way from the checkpoint: cut to a rank's share and fused, FP8 or not."""
 
+import logging
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,6 +9,8 @@ import torch
 from torch import Tensor
 
 from clearance_kernels.ops.fp8 import Block, dequantise
+
+logger = logging.getLogger(__name__)
 
 WHOLE = slice(None)
 
@@ -41,5 +44,7 @@ def fuse(parts: Sequence[Weights]) -> Weights:
     height = math.gcd(*(part.block[0] for part in parts))
     scales = [p.scales.repeat_interleave(p.block[0] // height, dim=0) for p in parts if p.scales is not None]
     if len(scales) < len(parts):
+        if scales:
+            logger.warning("%d of %d layers that run as one are FP8, so they are widened", len(scales), len(parts))
         return Weights(torch.cat([part.widened() for part in parts]))
     return Weights(torch.cat([part.values for part in parts]), torch.cat(scales), (height, parts[0].block[1]))

@@ -32,11 +32,11 @@ def _mixture(builder: Builder, config: Config) -> MixtureOfExperts:
         normalise=config.get("norm_topk_prob", True),
         scale=config["routed_scaling_factor"],
         bias=builder.keep(builder.read("gate.e_score_correction_bias", shape.count), torch.float32),
-        groups=config.get("n_group", 1),
-        top_groups=config.get("topk_group", 1),
+        groups=config["n_group"],
+        top_groups=config["topk_group"],
     )
     shared = None
-    if count := config.get("n_shared_experts", 0):
+    if count := config.values.get("n_shared_experts", 1):  # null means none
         shared = SharedExpert(GatedMLP(builder.at("shared_experts"), shape.hidden, count * shape.inner))
     return MixtureOfExperts(builder, shape, Router(builder, "gate", shape, routing, wide=True), shared)
 

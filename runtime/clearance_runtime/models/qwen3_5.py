@@ -63,7 +63,7 @@ def _layer(builder: Builder, config: Config, attends: bool) -> DecoderLayer:
         _norm(builder, "input_layernorm", hidden),
         GatedAttention(builder.at("self_attn"), config) if attends else DeltaNet(builder.at("linear_attn"), config),
         _norm(builder, "post_attention_layernorm", hidden),
-        qwen_mixture(mlp, config, normalise=True)
+        qwen_mixture(mlp, config, normalise=True, shared_inner=config["shared_expert_intermediate_size"])
         if config.get("num_experts")
         else GatedMLP(mlp, hidden, config["intermediate_size"]),
     )

@@ -13,15 +13,15 @@ from clearance_runtime.models.decoder import Decoder, DecoderLayer
 from clearance_runtime.models.llama import vocabularies
 
 
-def qwen_mixture(builder: Builder, config: Config, normalise: bool) -> MixtureOfExperts:
+def qwen_mixture(builder: Builder, config: Config, normalise: bool, shared_inner: int = 0) -> MixtureOfExperts:
     """Qwen3.5 has it too, with a gated shared expert."""
     count = config.get("num_local_experts") or config["num_experts"]
     shape = ExpertShape(count, config["hidden_size"], config["moe_intermediate_size"])
     router = Router(builder, "gate", shape, Routing(config["num_experts_per_tok"], softmax=True, normalise=normalise))
     shared = None
-    if inner := config.get("shared_expert_intermediate_size"):
+    if shared_inner:
         gate = builder.matrix(Part("shared_expert_gate", 1), in_features=shape.hidden)
-        shared = SharedExpert(GatedMLP(builder.at("shared_expert"), shape.hidden, inner), gate)
+        shared = SharedExpert(GatedMLP(builder.at("shared_expert"), shape.hidden, shared_inner), gate)
     return MixtureOfExperts(builder, shape, router, shared)
 
 
@@ -38,12 +38,10 @@ def _layer(builder: Builder, config: Config, index: int) -> DecoderLayer:
     )
 
 
-def qwen3_moe(builder: Builder, body: Builder | None = None) -> Decoder:
-    """`body` holds the layers, where a multimodal checkpoint keeps them under another prefix."""
-    config = builder.config.text
+def qwen3_moe(builder: Builder) -> Decoder:
+    config, body = builder.config, builder.at("model")
     config.require("hidden_act", "silu")
     config.require("use_sliding_window", False)
-    body = body or builder.at("model")
     embedding, head = vocabularies(builder, body, config)
     layers = [_layer(body.at(f"layers.{index}"), config, index) for index in range(config["num_hidden_layers"])]
     norm = RMSNorm.load(body, "norm", config["hidden_size"], config.get("rms_norm_eps", 1e-6))

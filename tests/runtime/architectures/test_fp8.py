@@ -109,6 +109,13 @@ def test_cutting_and_fusing_change_no_value(block, row_cuts, columns):
     assert torch.equal(fused.widened(), torch.cat([rounded[rows][:, columns] for rows in row_cuts]))
 
 
+def test_fp8_that_is_fused_with_other_weights_is_widened_and_says_so(caplog):
+    values, scales, rounded = round_to_fp8(torch.arange(16.0).view(4, 4), None)
+    fused = fuse([Weights(values.view(torch.uint8), scales, (1, 4)), Weights(torch.eye(4))])
+    assert fused.scales is None and torch.equal(fused.values, torch.cat((rounded, torch.eye(4))))
+    assert "1 of 2 layers" in caplog.text
+
+
 def test_other_quantisation_is_refused(tmp_path):
     save_tiny(tmp_path)
     quantise(tmp_path, tmp_path, "blocks-32")
