@@ -46,7 +46,7 @@ class _NoHostValues(TorchFunctionMode):
 
 @contextmanager
 def only_views() -> Iterator[None]:
-    with _NoHostValues(), _OnlyViews():
+    with _NoHostValues(), _OnlyViews():  # type: ignore[no-untyped-call]
         yield
 
 

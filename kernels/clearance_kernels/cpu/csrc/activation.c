@@ -22,16 +22,21 @@ INLINE void apply(Floats (*function)(Floats), const Activation *a, int64_t rows,
     FOR_SHARE(row, rows) {
         const float *x = row_at(a->x, row);
         float *out = row_at(a->out, row);
-        for (int64_t i = 0; i < width; i += LANES) store_some(out + i, function(load_some(x + i, width - i)), width - i);
+        for (int64_t i = 0; i < width; i += LANES)
+            store_some(out + i, function(load_some(x + i, width - i)), width - i);
     }
 }
 
 static inline Floats relu(Floats x) { return choose(x < 0, splat(0), x); }
 
+// x times the normal distribution up to x, whose tail is Abramowitz and Stegun's 7.1.26: good to about 1e-7.
 static inline Floats gelu(Floats x) {
-    Floats erf = x * (float)M_SQRT1_2;
-    for (int i = 0; i < LANES; i++) erf[i] = erff(erf[i]);
-    return 0.5f * x * (1.0f + erf);
+    const float coefficients[] = {1.061405429f, -1.453152027f, 1.421413741f, -0.284496736f, 0.254829592f};
+    const Floats z = choose(x < 0, -x, x) * (float)M_SQRT1_2, t = 1.0f / (1.0f + 0.3275911f * z);
+    Floats series = splat(0);
+    UNROLL for (int i = 0; i < 5; i++) series = (series + coefficients[i]) * t;
+    const Floats tail = 0.5f * series * exponential(-z * z);
+    return x * choose(x < 0, tail, 1.0f - tail);
 }
 
 // (1 + tanh(u)) / 2 is the sigmoid of 2u.

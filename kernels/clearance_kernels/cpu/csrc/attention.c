@@ -75,7 +75,7 @@ static void find_blocks(const Attention *a, const Task *task, int64_t index, Seg
         segment->values[i] = (const float *)(block + a->cache.values_offset);
         segment->next_keys[i] = (const float *)block_keys(a, task, keys, (index + 1) * SEGMENT_BLOCKS + i);
     }
-    if (index == keys.start / SEGMENT && a->cache.dtype == FLOAT32) // no earlier segment has fetched these keys
+    if (index == keys.start / SEGMENT && segment->cold) // no earlier segment has fetched these keys
         for (int64_t at = 0; at < BLOCK_SIZE * a->cache.head_dim; at += CACHE_LINE / sizeof(float))
             UNROLL for (int i = 0; i < SEGMENT_BLOCKS; i++) touch(segment->keys[i] + at);
 }
@@ -93,12 +93,11 @@ INLINE void widen(int64_t dtype, const float *blocks[SEGMENT_BLOCKS], int64_t si
 static void attend_segment(const Attention *a, const Task *task, int64_t index, Query *queries) {
     const int64_t dtype = a->cache.dtype, block_size = BLOCK_SIZE * a->cache.head_dim;
     _Alignas(CACHE_LINE) float copies[2][dtype == FLOAT32 ? 1 : SEGMENT_BLOCKS * block_size];
-    Segment segment = {.head_dim = a->cache.head_dim, .scale = a->scale};
+    Segment segment = {.head_dim = a->cache.head_dim, .scale = a->scale, .cold = dtype == FLOAT32};
     find_blocks(a, task, index, &segment);
     if (dtype != FLOAT32) {
         widen(dtype == BFLOAT16 ? BFLOAT16 : FLOAT16, segment.keys, block_size, copies[0]);
         widen(dtype == BFLOAT16 ? BFLOAT16 : FLOAT16, segment.values, block_size, copies[1]);
-        memcpy(segment.next_keys, segment.values, sizeof segment.values);
     }
     const int64_t count = task->queries.end - task->queries.start, group = group_size(a), first_key = index * SEGMENT;
     for (int64_t i = 0; i < count; i++) {
@@ -111,6 +110,7 @@ static void attend_segment(const Attention *a, const Task *task, int64_t index, 
     for (int64_t tile = 0; tile < tiles; tile++) {
         const Range own = part(count, tile, tiles);
         attend(&segment, queries + own.start, own.end - own.start);
+        segment.cold = false;
     }
 }
 
@@ -151,8 +151,10 @@ static void run_by_task(const Attention *a, const Team *team) {
 static void store_segment(const Attention *a, const Task *task, int64_t segment) {
     const int64_t group = group_size(a);
     Query queries[TASK_QUERIES];
-    for (int64_t i = task->queries.start; i < task->queries.end; i++)
-        queries[i - task->queries.start].result = stored_partial(a, i / group, task->kv_head * group + i % group, segment);
+    for (int64_t i = task->queries.start; i < task->queries.end; i++) {
+        const int64_t row = i / group, head = task->kv_head * group + i % group;
+        queries[i - task->queries.start].result = stored_partial(a, row, head, segment);
+    }
     attend_segment(a, task, segment, queries);
 }
 
@@ -193,7 +195,8 @@ static const char *fault_in(const Attention *a, int64_t rows) {
             return "paged_attention was given a position outside its block table";
         const int32_t *table = a->block_tables + request * a->table_stride;
         for (int64_t i = visible_keys(a, start).start / BLOCK_SIZE; i <= a->positions[end - 1] / BLOCK_SIZE; i++)
-            if (table[i] < 0 || table[i] >= a->cache.blocks) return "paged_attention was given a block outside the cache";
+            if (table[i] < 0 || table[i] >= a->cache.blocks)
+                return "paged_attention was given a block outside the cache";
     }
     return NULL;
 }

@@ -50,7 +50,8 @@ INLINE Range part(int64_t count, int64_t index, int64_t parts) {
 INLINE Range share(const Team *team, int64_t count) { return part(count, team->index, team->size); }
 
 // Loops over this thread's share of 0..count.
-#define FOR_SHARE(i, count) for (int64_t i = share(team, count).start, i##_end = share(team, count).end; i < i##_end; i++)
+#define FOR_SHARE(i, count) \
+    for (int64_t i = share(team, count).start, i##_end = share(team, count).end; i < i##_end; i++)
 
 // [rows, width], as `strided` passes it.
 typedef struct {

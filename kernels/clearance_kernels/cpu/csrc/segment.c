@@ -21,11 +21,12 @@ INLINE void fetch(const float *const blocks[SEGMENT_BLOCKS], uint64_t step) {
 
 INLINE void score_span(const Segment *segment, const Query *queries, const int height, int64_t key, Scores scores) {
     const float *first = key_column(segment, key), *second = key_column(segment, key + LANES);
+    const bool cold = segment->cold;
     const int64_t steps_before = key / SPAN * segment->head_dim;
     Floats sums[TILE_ROWS][2];
     UNROLL for (int row = 0; row < height; row++) sums[row][0] = sums[row][1] = splat(0);
     for (int64_t i = 0; i < segment->head_dim; i++) {
-        fetch(segment->values, steps_before + i);
+        if (cold) fetch(segment->values, steps_before + i);
         const Floats keys[2] = {load(first + i * BLOCK_SIZE), load(second + i * BLOCK_SIZE)};
         UNROLL for (int row = 0; row < height; row++) {
             const Floats query = splat(queries[row].vector[i]);
@@ -58,6 +59,7 @@ static void weigh(const Query *query, Range scored, float *scores) {
 // The dimensions from `first` on: a whole span of them, or `count` if the head is narrower than one.
 INLINE void sum_values(const Segment *segment, const Query *queries, const int height, Range keys, Scores weights,
                        int64_t first, const int64_t count) {
+    const bool cold = segment->cold;
     const int64_t head_dim = segment->head_dim;
     Floats sums[TILE_ROWS][2];
     UNROLL for (int row = 0; row < height; row++) sums[row][0] = sums[row][1] = splat(0);
@@ -65,7 +67,7 @@ INLINE void sum_values(const Segment *segment, const Query *queries, const int h
         const int64_t block = key / BLOCK_SIZE, end = min(keys.end, (block + 1) * BLOCK_SIZE);
         const float *value = segment->values[block] + key % BLOCK_SIZE * head_dim + first;
         for (; key < end; key++, value += head_dim) {
-            if (count >= SPAN) fetch(segment->next_keys, first / SPAN * SEGMENT + key);
+            if (cold && count >= SPAN) fetch(segment->next_keys, first / SPAN * SEGMENT + key);
             const Floats values[2] = {load_some(value, count), load_some(value + LANES, count - LANES)};
             UNROLL for (int row = 0; row < height; row++) {
                 const Floats weight = splat(weights[row][key]);

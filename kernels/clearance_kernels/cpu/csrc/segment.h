@@ -9,11 +9,13 @@
 #define SEGMENT 128 // as in ops/attention.py
 #define SEGMENT_BLOCKS (SEGMENT / BLOCK_SIZE)
 
-// A segment's blocks in float32. Its values are fetched while its keys are used, and then the next segment's keys.
+// A segment's blocks in float32.
 typedef struct {
-    const float *keys[SEGMENT_BLOCKS], *values[SEGMENT_BLOCKS], *next_keys[SEGMENT_BLOCKS];
+    const float *keys[SEGMENT_BLOCKS], *values[SEGMENT_BLOCKS];
     int64_t head_dim;
     float scale;
+    bool cold; // not yet in the CPU's cache: the values are fetched while the keys are used, and then `next_keys`
+    const float *next_keys[SEGMENT_BLOCKS];
 } Segment;
 
 // A softmax over some of the keys, not yet divided by its total.

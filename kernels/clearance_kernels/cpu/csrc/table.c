@@ -50,7 +50,7 @@ void barrier(const Team *team) {
     }
 }
 
-int64_t claim(const Team *team) { return atomic_fetch_add_explicit(&team->meeting->next_task, 1, memory_order_relaxed); }
+int64_t claim(const Team *team) { return atomic_fetch_add(&team->meeting->next_task, 1); }
 
 void fail(const Team *team, const char *message) { atomic_store(&team->meeting->reported, message); }
 
