@@ -9,6 +9,9 @@ help: ## list these targets
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
+	@# PyPI's torch brings several GB of CUDA, so without a GPU try the CPU build first.
+	$(if $(wildcard /dev/nvidiactl)$(PIP_FIND_LINKS),,-$(BIN)/pip install --no-deps --retries 1 --constraint constraints.txt \
+		--index-url https://download.pytorch.org/whl/cpu torch)
 	$(BIN)/pip install --constraint constraints.txt --editable '.[dev]'
 	touch $@
 

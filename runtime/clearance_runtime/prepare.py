@@ -22,6 +22,7 @@ from clearance_runtime.text.chat_template import ChatTemplate, load_chat_templat
 from clearance_runtime.text.detokenizer import Detokenizer
 from clearance_runtime.text.messages import normalize
 from clearance_runtime.text.tokenizer import Tokenizer
+from clearance_runtime.vision.prompt import ImagePrompts
 
 if TYPE_CHECKING:
     from clearance_runtime.engine.engine import Engine
@@ -39,7 +40,7 @@ class Prompt:
 
 
 class Preparer:
-    def __init__(self, engine: "Engine") -> None:
+    def __init__(self, engine: "Engine", serving: bool = False) -> None:
         self.options = options = engine.options
         self.vocab_size: int = engine.vocab_size
         self.max_model_len: int = engine.plan.max_model_len
@@ -63,6 +64,7 @@ class Preparer:
         self._grammars = self.tokenizer and GrammarCompiler(self.tokenizer, self.vocab_size, self._eos_token_ids)
         self._thought = self._find_thought() if options.reasoning_parser else None
         self._skipped_tokens = self._find_skipped_tokens()
+        self._images = ImagePrompts(engine, self.tokenizer, serving) if engine.plan.encoder else None
 
     def need_tokenizer(self, param: str) -> Tokenizer:
         if self.tokenizer is None:
@@ -109,8 +111,13 @@ class Preparer:
         """Every prompt passes through here, as text or as token ids."""
         self._check_images(images or [], param)
         if isinstance(source, str):
-            return Prompt(self._encode(source, add_special_tokens, param), source, param=param)
-        return Prompt(self.checked_tokens(source, param), param=param)
+            prompt = Prompt(self._encode(source, add_special_tokens, param), source, param=param)
+        else:
+            prompt = Prompt(self.checked_tokens(source, param), param=param)
+        if not images or self._images is None:
+            return prompt
+        token_ids, placed = self._images.expand(prompt.token_ids, images, param)
+        return replace(prompt, token_ids=token_ids, images=placed)
 
     def checked_tokens(self, tokens: Iterable[int], param: str) -> list[int]:
         try:
@@ -152,19 +159,20 @@ class Preparer:
         return sequences
 
     def _check_images(self, images: list[Any], param: str) -> None:
-        if images:
-            raise RequestError("this model is served for text only, and takes no images", param)
+        if self._images:
+            self._images.check_count(len(images), param)
+        elif images:
+            raise RequestError(f"{param} has an image, but this model is served for text only", param)
 
     def _encode(self, text: str, add_special_tokens: bool, param: str) -> list[int]:
         tokenizer = self.need_tokenizer(param)
-        # Tokenizing megabytes takes seconds, so refuse at once what cannot fit however it is split.
-        if len(text) > 4 * self.max_model_len and len(text) > tokenizer.longest_token * self.max_model_len:
-            message = f"{self._context}, and {param} has {len(text)} characters. Please shorten it."
-            raise RequestError(message, param)
         try:
             text.encode()
         except UnicodeEncodeError as error:
             raise RequestError(f"{param} is not valid Unicode at character {error.start}", param) from None
+        if tokenizer.surely_exceeds(text, self.max_model_len):
+            message = f"{self._context}, and the {len(text)} characters of {param} make far more. Please shorten it."
+            raise RequestError(message, param)
         return tokenizer.encode(text, add_special_tokens)
 
     @property

@@ -5,6 +5,8 @@ from torch import Tensor, distributed
 
 from clearance_kernels.op import op
 
+_all_gather = getattr(distributed, "all_gather_single", distributed.all_gather_into_tensor)  # renamed in torch 2.13
+
 
 @op
 def all_reduce(x: Tensor) -> Tensor:
@@ -18,5 +20,5 @@ def all_gather(x: Tensor) -> Tensor:
     """Each rank's [rows, width], side by side."""
     ranks, (rows, width) = distributed.get_world_size(), x.shape
     stacked = x.new_empty((ranks * rows, width))
-    distributed.all_gather_into_tensor(stacked, x.contiguous())
+    _all_gather(stacked, x.contiguous())
     return stacked.view(ranks, rows, width).transpose(0, 1).reshape(rows, ranks * width)

@@ -5,8 +5,8 @@ from collections import abc
 from typing import Any
 
 import torch
-from clearance.engine.launch import Launch
 
+from clearance.engine.launch import Launch
 from clearance_runtime.engine.scheduler import Scheduler
 from clearance_runtime.engine.sequence import Sequence
 from clearance_runtime.engine.startup import named_failures, start
@@ -25,7 +25,8 @@ class Engine:
         self.plan, self.findings = started.decision.plan, started.decision.findings
         self.model_dir, self.config = started.target.folder, dict(started.target.config)
         self.vocab_size, self.device = self.ranks.worker.vocab_size, self.ranks.worker.device.where
-        self.verified = True if self.plan.graphs.capture_sizes else None  # a mismatch has already raised
+        captured = self.plan.graphs.capture_sizes or (self.plan.encoder and self.plan.encoder.token_budgets)
+        self.verified = True if captured else None  # a mismatch has already raised
         self.stats = Stats()
         self.scheduler = Scheduler(self.plan, self.stats)
         self.sampler = Sampler(self.device)
@@ -81,6 +82,8 @@ class Engine:
         step = self.scheduler.schedule()
         if not step:
             return []
+        if self.plan.encoder:
+            self._encode(step)
         logits, mode = self.ranks.call("execute", [span for _, span in step])
         self.stats.steps[mode] += 1
         self.stats.last_step_tokens = sum(len(span.tokens) for _, span in step)
@@ -94,6 +97,18 @@ class Engine:
             if sequence.finish_reason:
                 self.scheduler.remove(sequence)
         return sampling
+
+    def _encode(self, step: list[tuple[Sequence, Span]]) -> None:
+        """Only the pixels of items that are not cached go to the ranks."""
+        encoder = self.ranks.worker.encoder
+        assert encoder is not None
+        items = {image.key: seq.images.items[image.key] for seq, span in step if seq.images for image in span.images}
+        if not items:
+            return
+        new = {key: item for key, item in items.items() if key not in encoder.features}
+        begun = sum(image.start >= span.start or span.first for _, span in step for image in span.images)
+        self.stats.encoder["cache_hits"] += max(begun - len(new), 0)
+        self.stats.encoder.update(self.ranks.call("encode", list(items), new))
 
     def _append(self, sequence: Sequence, span: Span, sampled: list[int]) -> int:
         """Add the sampled tokens, up to one that ends the sequence. Returns how many of the span's tokens stand."""

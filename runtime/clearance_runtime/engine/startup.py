@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 import torch
-from clearance.engine.launch import Decision, Launch
 
+from clearance.engine.launch import Decision, Launch
 from clearance.findings import Denied
 from clearance.model import Facts, ModelFacts
 from clearance_runtime.engine.device import detect_hardware

@@ -7,10 +7,18 @@ from numpy.typing import NDArray
 
 
 @dataclass(frozen=True)
-class PlacedImage:
-    """An encoder item (an image, or one tile of it) whose features replace `length` tokens from `start` on."""
+class ImageItem:
+    """What the encoder takes at once: an image, or one tile of it."""
 
-    key: str  # a hash of the content
+    patches: NDArray[np.float32]  # [patches, values]; those that merge into one token are neighbours
+    grid: tuple[int, int]  # rows and columns of patches
+
+
+@dataclass(frozen=True)
+class PlacedImage:
+    """An item's features replace `length` tokens from `start` on."""
+
+    key: str  # a hash of the item
     start: int
     length: int
 
@@ -18,7 +26,7 @@ class PlacedImage:
 @dataclass(frozen=True)
 class PromptImages:
     placed: tuple[PlacedImage, ...]
-    pixels: dict[str, object]  # the encoder's input for each key
+    items: dict[str, ImageItem]
     rope_positions: NDArray[np.int32] | None = None  # [prompt tokens, 3], for multimodal RoPE
 
     def overlapping(self, start: int, end: int) -> tuple[PlacedImage, ...]:

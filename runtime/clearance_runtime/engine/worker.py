@@ -1,5 +1,6 @@
 """One rank's share of the models and caches. Every rank gets the same calls, with plain data."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import wraps
@@ -16,7 +17,7 @@ from clearance_kernels.op import Backend, use_backend
 from clearance_kernels.ops.rows import gather_rows
 from clearance_runtime.engine.device import open_device
 from clearance_runtime.engine.runner import Runner
-from clearance_runtime.engine.step import Outcome, Span
+from clearance_runtime.engine.step import ImageItem, Outcome, Span
 from clearance_runtime.graphs.compare import compare
 from clearance_runtime.graphs.dispatch import StepMode, graph_keys
 from clearance_runtime.loading.builder import Builder, Shard
@@ -27,6 +28,8 @@ from clearance_runtime.models.registry import build_model
 from clearance_runtime.sampling.draw import Row, draw_on_device
 from clearance_runtime.sampling.params import SamplingParams
 from clearance_runtime.speculation.drafter import ModelDrafter, load_drafter
+from clearance_runtime.vision.encoder import Encoder
+from clearance_runtime.vision.registry import add_vision
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -65,12 +68,17 @@ class Worker:
         self.caches = Caches()
         self.vocab_size: int = Config(config.target.config).text["vocab_size"]
         self.drafter: ModelDrafter | None = None
+        self.encoder: Encoder | None = None
         self._last_step: tuple[list[Span], tuple[Tensor, ...]] = ([], ())
 
     @on_backend
     def load(self) -> None:
         builder = self._builder(self.config.target)
         self.model = build_model(builder)
+        if encoder := self.plan.encoder:
+            own = replace(builder, shard=Shard()) if encoder.tp_mode == "data" else builder
+            self.model, tower = add_vision(own, self.model)
+            self.encoder = Encoder(tower, encoder, self.device, self.shard)
         if (drafter := self.plan.drafter) and drafter.method != "ngram":
             source = self._builder(self.config.draft) if self.config.draft else builder
             self.drafter = load_drafter(drafter, source, self.model, self.device)
@@ -81,6 +89,7 @@ class Worker:
         blocks = ceil_div(self.plan.max_model_len, BLOCK_SIZE) + 1
         request_bytes = blocks * self.caches.block_bytes + (self.plan.query_len + 1) * self.caches.slot_bytes
         left = self.device.cache_bytes(self.plan, request_bytes, self._largest_step, layers=len(list(self.caches)))
+        left = max(left - self.encoder.reserved_bytes, 0) if self.encoder else left
         if self.shard.size == 1:
             return left
         least = torch.tensor([left], device=self.device.where)
@@ -104,16 +113,28 @@ class Worker:
             self.runner.capture(keys, self.device.capturer())
         if self.drafter:
             self.drafter.capture()
+        if self.encoder:
+            self.encoder.graphs.capture()
 
     @on_backend
     def verify(self) -> None:
         compare(self.runner, self.plan, self.caches, self.vocab_size, "model")
         if self.drafter:
             compare(self.drafter.runner, self.plan, self.caches, self.vocab_size, "drafter")
+        if self.encoder:
+            self.encoder.graphs.verify()
+
+    @on_backend
+    def encode(self, needed: list[str], new: dict[str, ImageItem]) -> Counter[str]:
+        """Have the features of the `needed` items ready for the next step. Returns how the `new` ones ran."""
+        assert self.encoder is not None
+        return self.encoder.encode(needed, new)
 
     @on_backend
     def execute(self, spans: list[Span]) -> tuple[Tensor | None, StepMode]:
         """Run a step. Returns the logits that the spans ask for, in order, and how the step ran."""
+        if self.encoder:
+            self.encoder.place(spans, self.runner.inputs)
         outputs, mode = self.runner.run(spans)
         self._last_step = spans, outputs
         rows: list[int] = []
@@ -140,16 +161,19 @@ class Worker:
         return Builder(checkpoint, Config(files.config), stored, device.dtype, device.where, self.caches, self.shard)
 
     def _largest_step(self) -> None:
-        """A full token budget with all the logits that a step can ask for, on a cache of only the spare block."""
+        """The most requests, the longest prompt and the largest image, on a cache of only the spare block."""
         plan = self.plan
         self.prepare(replace(plan, memory=replace(plan.memory, kv_blocks=0, state_slots=0)))
         self.plan = plan
-        length = min(ceil_div(plan.max_num_batched_tokens, plan.max_num_seqs), plan.max_model_len)
-        blocks = [SPARE_BLOCK] * ceil_div(min(length + plan.query_len, plan.max_model_len), BLOCK_SIZE)
-        count = min(plan.max_num_batched_tokens // length, plan.max_num_seqs)
-        logits, _ = self.execute([Span([0] * length, 0, blocks, min(length, plan.query_len)) for _ in range(count)])
-        assert logits is not None
-        draw_on_device(logits.float(), [Row(SamplingParams(top_p=0.9), 0, 0)] * len(logits))
-        if self.drafter:
-            self.propose([Outcome(kept=1, next_token=0, wants_draft=True)] * count)
+        tokens, longest = plan.max_num_batched_tokens, max(plan.max_model_len - plan.query_len, 1)
+        for length in (min(ceil_div(tokens, plan.max_num_seqs), longest), min(tokens, longest)):
+            blocks = [SPARE_BLOCK] * ceil_div(min(length + plan.query_len, plan.max_model_len), BLOCK_SIZE)
+            count = min(tokens // length, plan.max_num_seqs)
+            logits, _ = self.execute([Span([0] * length, 0, blocks, min(length, plan.query_len))] * count)
+            assert logits is not None
+            draw_on_device(logits.float(), [Row(SamplingParams(top_p=0.9), 0, 0)] * len(logits))
+            if self.drafter:
+                self.propose([Outcome(kept=1, next_token=0, wants_draft=plan.query_len < plan.max_model_len)] * count)
+        if self.encoder:
+            self.encoder.graphs.run_largest(plan.max_model_len)
         self._last_step = [], ()

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from clearance_kernels.ops.activation import gated_silu
+from clearance_kernels.ops.activation import Activation, activate, gated_silu
 from clearance_kernels.ops.collective import all_reduce
 from clearance_kernels.ops.linear import linear
 from clearance_runtime.loading.builder import Builder, Part
@@ -30,3 +30,17 @@ class GatedMLP:
 
     def __call__(self, x: Tensor) -> Tensor:
         return self.down(gated_silu(linear(x, self.gate_up)))
+
+
+class PlainMLP:
+    def __init__(
+        self, builder: Builder, names: tuple[str, str], sizes: tuple[int, int, int], kind: Activation, bias: bool = True
+    ) -> None:
+        inputs, inner, outputs = sizes
+        own = builder.shard.split(inner)
+        self.up = builder.matrix(Part(names[0], inner, own), in_features=inputs, bias=bias)
+        self.down = RowParallelLinear(builder, Part(names[1], outputs), inner, own, bias=bias)
+        self.kind = kind
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return self.down(activate(linear(x, self.up), self.kind))

@@ -66,7 +66,7 @@ class Rope:
         self.scale = 1.0
         self.axes: Tensor | None = None  # a vision model says which position axis each frequency follows
         match rope["rope_type"]:
-            case "default":
+            case "default" | "mrope":
                 pass
             case "linear":
                 frequencies = frequencies / rope["factor"]

@@ -1,11 +1,12 @@
 """Layers declare their caches while the model is built. Memory follows once the plan says how much there is."""
 
 import math
-import mmap
 from collections.abc import Iterator
 
 import torch
 from torch import Tensor
+
+from clearance_kernels.cpu import pages
 
 
 class Cache:
@@ -58,5 +59,4 @@ def _zeros(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> 
     if device.type != "cpu" or 0 in shape:
         return torch.zeros(shape, dtype=dtype, device=device)
     # The kernel zeroes these pages when they are first used, so a large cache costs no time at start-up.
-    pages = mmap.mmap(-1, math.prod(shape) * dtype.itemsize, flags=mmap.MAP_PRIVATE)
-    return torch.frombuffer(pages, dtype=dtype).view(shape)
+    return torch.frombuffer(pages.anonymous(math.prod(shape) * dtype.itemsize), dtype=dtype).view(shape)

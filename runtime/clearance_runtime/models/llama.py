@@ -48,11 +48,11 @@ def vocabularies(root: Builder, body: Builder, config: Config) -> tuple[Vocabula
     return embedding, embedding if tied else Vocabulary(root, "lm_head", *shape)
 
 
-def llama(builder: Builder, body: Builder | None = None) -> Decoder:
-    """`body` holds the layers, where a multimodal checkpoint keeps them under another prefix."""
+def llama(builder: Builder) -> Decoder:
+    """Also the language model of SmolVLM and of Qwen3-VL."""
     config = builder.config.text
     config.require("hidden_act", "silu")
-    body = body or builder.at_first("model", "", holding="embed_tokens.weight")
+    body = builder.at_first("model", "model.language_model", "model.text_model", "", holding="embed_tokens.weight")
     embedding, head = vocabularies(builder, body, config)
     layers = [llama_layer(body.at(f"layers.{index}"), config, index) for index in range(config["num_hidden_layers"])]
     norm = RMSNorm.load(body, "norm", config["hidden_size"], config.get("rms_norm_eps", 1e-6))

@@ -2,11 +2,10 @@
 
 from torch import Tensor
 
-from clearance_kernels.ops.activation import activate
 from clearance_kernels.ops.linear import embedding, linear
 from clearance_kernels.ops.rows import add
 from clearance_runtime.layers.attention import Attention, Heads
-from clearance_runtime.layers.linear import RowParallelLinear
+from clearance_runtime.layers.linear import PlainMLP
 from clearance_runtime.layers.norm import LayerNorm
 from clearance_runtime.layers.vocabulary import Vocabulary
 from clearance_runtime.loading.builder import Builder, Part
@@ -20,19 +19,14 @@ POSITION_OFFSET = 2  # the table begins with two rows that no position uses
 class OptLayer:
     def __init__(self, builder: Builder, config: Config) -> None:
         hidden, inner, bias = config["hidden_size"], config["ffn_dim"], config.get("enable_bias", True)
-        own = builder.shard.split(inner)
         self.norm_first = config.get("do_layer_norm_before", True)
-        self.activation = config.get("activation_function", "relu")
         self.attention = Attention(
             builder.at("self_attn"), Heads.of(config), qkv_bias=bias, out_bias=bias, out_name="out_proj"
         )
         self.attention_norm = LayerNorm(builder, "self_attn_layer_norm", hidden, EPS)
-        self.up = builder.matrix(Part("fc1", inner, own), in_features=hidden, bias=bias)
-        self.down = RowParallelLinear(builder, Part("fc2", hidden), inner, own, bias)
+        activation = config.get("activation_function", "relu")
+        self.mlp = PlainMLP(builder, ("fc1", "fc2"), (hidden, inner, hidden), activation, bias)
         self.mlp_norm = LayerNorm(builder, "final_layer_norm", hidden, EPS)
-
-    def mlp(self, x: Tensor) -> Tensor:
-        return self.down(activate(linear(x, self.up), self.activation))
 
     def __call__(self, x: Tensor, batch: Batch) -> Tensor:
         if self.norm_first:

@@ -7,7 +7,7 @@ from typing import Any
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
-from clearance_runtime.errors import RequestError
+from clearance_runtime.errors import Overloaded, RequestError
 
 logger = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ def error_body(error: Exception) -> dict[str, Any]:
     if isinstance(error, ApiError):
         status, message, param = error.status, str(error), error.param
     elif isinstance(error, RequestError):
-        status, message, param = 400, str(error), error.param
+        status, message, param = 429 if isinstance(error, Overloaded) else 400, str(error), error.param
     elif isinstance(error, HTTPException):
         status, message, param = error.status_code, error.detail, None
     else:

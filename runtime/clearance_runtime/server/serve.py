@@ -16,6 +16,7 @@ from clearance_runtime.errors import StartupError
 from clearance_runtime.prepare import Preparer
 from clearance_runtime.server.app import make_app
 from clearance_runtime.server.engine_loop import EngineLoop
+from clearance_runtime.server.gate import OPEN_PATHS
 from clearance_runtime.server.metrics import Metrics
 from clearance_runtime.text.chat_template import ChatTemplate, read_template
 
@@ -60,7 +61,7 @@ class Server:
         metrics = Metrics(engine, self._names[0])
         self.engine_loop = EngineLoop(engine, metrics)
         config = uvicorn.Config(
-            make_app(self.engine_loop, Preparer(engine), metrics, self._names),
+            make_app(self.engine_loop, Preparer(engine, serving=True), metrics, self._names),
             lifespan="off",
             ws="none",
             log_config=None,
@@ -105,6 +106,14 @@ class Server:
             self.engine_loop.stop()
 
 
+def _is_worth_logging(record: logging.LogRecord) -> bool:
+    """Probes and scrapes that succeed would drown the other lines."""
+    match record.args:
+        case (_, _, str(path), _, 200):
+            return path not in OPEN_PATHS
+    return True
+
+
 def serve(engine: Engine, listener: socket.socket) -> BaseException | None:
     """Run a server as this process's main job: the first SIGTERM or SIGINT drains it, and a second ends it."""
     server = Server(engine, listener)
@@ -117,5 +126,6 @@ def serve(engine: Engine, listener: socket.socket) -> BaseException | None:
 
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, on_signal)
+    logging.getLogger("uvicorn.access").addFilter(_is_worth_logging)
     gc.freeze()  # a full collection would otherwise walk all of torch's objects in the middle of a step
     return server.run()

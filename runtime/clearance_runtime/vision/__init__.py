@@ -1,0 +1,1 @@
+"""Images in: reading them, cutting them into patches, and encoding them under graphs."""

@@ -1,0 +1,95 @@
+"""Runs the tower: from a graph for each of the plan's token budgets, or eagerly."""
+
+from functools import partial
+from itertools import accumulate
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from clearance.plan import EngineEncoder
+from clearance_kernels.graph import Graph
+from clearance_runtime.engine.device import Device
+from clearance_runtime.engine.step import ImageItem
+from clearance_runtime.graphs.compare import require_match
+from clearance_runtime.vision.tower import PatchBatch, Tower
+
+
+def merge_order(grid: tuple[int, int], merge: int) -> np.ndarray:
+    """The row-major index of each patch, in the order in which an item lists them."""
+    rows, columns = grid
+    return np.arange(rows * columns).reshape(rows // merge, merge, -1, merge).transpose(0, 2, 1, 3).reshape(-1)
+
+
+class TowerGraphs:
+    def __init__(self, tower: Tower, plan: EngineEncoder, device: Device) -> None:
+        self.tower, self.plan, self.device = tower, plan, device
+        self.per_token = tower.shape.merge**2
+        self.buffers = self._new_batch(max(plan.token_budgets, default=0) * self.per_token, plan.max_items_per_batch)
+        self.captured: dict[int, Graph] = {}
+
+    def capture(self) -> None:
+        capturer = self.device.capturer()
+        for budget in sorted(self.plan.token_budgets, reverse=True):
+            step = partial(self.tower.forward, self._view(budget))
+            self.captured[budget] = capturer.capture(step, size=budget * self.per_token, piecewise=False)
+
+    def run(self, items: list[ImageItem], budget: int | None) -> Tensor:
+        """The items' features, end to end. They last until the next run."""
+        patches = sum(len(item.patches) for item in items)
+        if budget is None:
+            batch = self._new_batch(patches, len(items))
+            self._write(batch, items)
+            return self.tower.forward(batch)[0]
+        self._write(self.buffers, items)
+        return self.captured[budget].replay(patches)[0][: patches // self.per_token]
+
+    def verify(self) -> None:
+        """Each graph against eager execution, on random items with stale rows behind them."""
+        on_cpu = self.device.where.type == "cpu"
+        budgets = self.plan.token_budgets
+        # A full budget would take a CPU many seconds, so there the items are small, and in two of the graphs.
+        for budget in sorted({*budgets[:1], *budgets[-1:]}) if on_cpu else budgets:
+            count = min(self.plan.max_items_per_batch, budget, 2)
+            tokens = min(budget // count, 2 if on_cpu else self.tower.shape.max_item_tokens)
+            items = [self._random_item(max(tokens - index, 1), seed=budget + index) for index in range(count)]
+            found = self.run(items, budget).clone()
+            # On a GPU the same padding gives the same kernels, so that only the replay is in question.
+            expected = self.run(items, None) if on_cpu else self.tower.forward(self._view(budget))[0][: len(found)]
+            require_match((expected,), (found,), self.device.tolerance, f"the encoder's graph of {budget} tokens")
+
+    def run_largest(self, max_model_len: int) -> None:
+        """For the profiling run."""
+        self.run([self._random_item(min(self.tower.shape.max_item_tokens, max_model_len), seed=0)], None)
+
+    def _random_item(self, tokens: int, seed: int) -> ImageItem:
+        """As near a square of up to that many tokens as there is."""
+        shape, rows = self.tower.shape, int(tokens**0.5)
+        columns = min(tokens // rows, int(shape.max_item_tokens**0.5))
+        size = rows * columns * self.per_token, shape.patch_width
+        patches = np.random.default_rng(seed).random(size, np.float32)
+        return ImageItem(patches, (rows * shape.merge, columns * shape.merge))
+
+    def _new_batch(self, patches: int, items: int) -> PatchBatch:
+        shape, where = self.tower.shape, self.device.where
+        return PatchBatch(
+            torch.zeros((patches, shape.patch_width), dtype=self.device.dtype, device=where),
+            torch.zeros((patches, shape.hidden), dtype=self.device.dtype, device=where),
+            torch.zeros((patches, 3), dtype=torch.int32, device=where),
+            torch.zeros(items + 1, dtype=torch.int32, device=where),
+        )
+
+    def _view(self, budget: int) -> PatchBatch:
+        rows, whole = slice(budget * self.per_token), self.buffers
+        return PatchBatch(whole.patches[rows], whole.position_embeddings[rows], whole.coordinates[rows], whole.starts)
+
+    def _write(self, batch: PatchBatch, items: list[ImageItem]) -> None:
+        starts = [0, *accumulate(len(item.patches) for item in items)]
+        self.device.write(batch.starts, np.array(starts + starts[-1:] * (len(batch.starts) - len(starts)), np.int32))
+        for item, start in zip(items, starts, strict=False):
+            rows = slice(start, start + len(item.patches))
+            row, column = np.divmod(merge_order(item.grid, self.tower.shape.merge), item.grid[1])
+            self.device.write(batch.coordinates[rows], np.stack((0 * row, row, column), 1).astype(np.int32))
+            self.device.write(batch.patches[rows], item.patches)
+            places = batch.coordinates[rows]
+            batch.position_embeddings[rows] = self.tower.position_embeddings(item.grid)[places[:, 1], places[:, 2]]

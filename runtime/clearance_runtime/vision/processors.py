@@ -1,0 +1,120 @@
+"""Each family's way from an image to encoder items and the tokens that stand for them, over transformers' resizing."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+from PIL import Image
+
+from clearance_runtime.engine.step import ImageItem
+from clearance_runtime.errors import StartupError
+from clearance_runtime.loading.config import Config
+from clearance_runtime.text.tokenizer import Tokenizer
+from clearance_runtime.vision.registry import has_tiles
+
+
+@dataclass(frozen=True)
+class Processed:
+    items: list[ImageItem]
+    token_ids: list[int]  # they replace the image's placeholder, and hold a run of placeholders for each item
+
+
+class Processor(Protocol):
+    placeholder: int
+    merge: int
+    multimodal_rope: bool
+
+    def item_tokens(self, width: int, height: int) -> list[int]:
+        """What each item will take, without touching a pixel. Rounding may add a row of tiles later."""
+
+    def process(self, image: Image.Image) -> Processed: ...
+
+
+class TileProcessor:
+    """Idefics3: tiles row by row, each under its label, and then the whole image as one more."""
+
+    multimodal_rope = False
+
+    def __init__(self, folder: Path, config: Config, tokenizer: Tokenizer | None, options: Mapping[str, Any]) -> None:
+        from transformers.models.idefics3.image_processing_pil_idefics3 import Idefics3ImageProcessorPil
+
+        if tokenizer is None:
+            raise StartupError("InvalidArguments", "this model labels its tiles in text, so images need the tokenizer")
+        self.tokenizer, self.resizer = (
+            tokenizer,
+            _load(Idefics3ImageProcessorPil, folder, options, "size", "do_image_splitting"),
+        )
+        self.placeholder: int = config["image_token_id"]
+        self.merge: int = config.get("scale_factor", 2)
+        self.patch: int = config["vision_config"].get("patch_size", 32)
+        self.side: int = self.resizer.max_image_size["longest_edge"] // self.patch
+        if self.side != config["vision_config"].get("image_size", 224) // self.patch:
+            raise StartupError("InvalidModel", "preprocessor_config.json and config.json disagree on the tiles' size")
+
+    def item_tokens(self, width: int, height: int) -> list[int]:
+        tiles, _, _ = self.resizer.get_number_of_image_patches(height, width, {})
+        return [(self.side // self.merge) ** 2] * max(int(tiles), 1)
+
+    def process(self, image: Image.Image) -> Processed:
+        found = self.resizer([[image]], do_pad=False, return_row_col_info=True)
+        items = [ImageItem(self._patches(tile), (self.side, self.side)) for tile in found["pixel_values"][0]]
+        rows, columns = found["rows"][0][0], found["cols"][0][0]
+        edge, tile = "<fake_token_around_image>", "<image>" * (self.side // self.merge) ** 2
+        lines = [
+            "".join(f"{edge}<row_{row + 1}_col_{column + 1}>{tile}" for column in range(columns)) for row in range(rows)
+        ]
+        text = "\n".join([*lines, "", ""] if lines else []) + f"{edge}<global-img>{tile}{edge}"
+        return Processed(items, self.tokenizer.encode(text, False))
+
+    def _patches(self, tile: np.ndarray) -> np.ndarray:
+        blocks, used = self.side // self.merge, self.side * self.patch
+        cut = tile[:, :used, :used].reshape(3, blocks, self.merge, self.patch, blocks, self.merge, self.patch)
+        return cut.transpose(1, 4, 2, 5, 0, 3, 6).reshape(self.side**2, -1).astype(np.float32, copy=False)
+
+
+class GridProcessor:
+    """Qwen3-VL: one item, near the image's own size."""
+
+    multimodal_rope = True
+
+    def __init__(self, folder: Path, config: Config, options: Mapping[str, Any]) -> None:
+        from transformers.models.qwen2_vl.image_processing_pil_qwen2_vl import Qwen2VLImageProcessorPil
+
+        self.resizer = _load(Qwen2VLImageProcessorPil, folder, options, "size", "min_pixels", "max_pixels")
+        self.placeholder: int = config["image_token_id"]
+        self.merge: int = config["vision_config"]["spatial_merge_size"]
+        if (self.resizer.patch_size, self.resizer.merge_size) != (config["vision_config"]["patch_size"], self.merge):
+            raise StartupError("InvalidModel", "preprocessor_config.json and config.json disagree on the patches' size")
+
+    def item_tokens(self, width: int, height: int) -> list[int]:
+        return [self.resizer.get_number_of_image_patches(height, width, {}) // self.merge**2]
+
+    def process(self, image: Image.Image) -> Processed:
+        found = self.resizer([image], return_tensors="np")
+        _, rows, columns = found["image_grid_thw"][0].tolist()
+        item = ImageItem(found["pixel_values"], (rows, columns))
+        return Processed([item], [self.placeholder] * (rows * columns // self.merge**2))
+
+
+def load_processor(folder: Path, config: Config, tokenizer: Tokenizer | None, options: Mapping[str, Any]) -> Processor:
+    return (
+        TileProcessor(folder, config, tokenizer, options)
+        if has_tiles(config)
+        else GridProcessor(folder, config, options)
+    )
+
+
+def _load(kind: Any, folder: Path, options: Mapping[str, Any], *known: str) -> Any:
+    """The class is ours to choose, so a model's files cannot name code to run."""
+    try:
+        values, _ = kind.get_image_processor_dict(folder)
+    except (OSError, ValueError) as error:
+        raise StartupError("InvalidModel", f"{folder} has no readable preprocessor_config.json") from error
+    if unknown := [key for key in options if key not in known]:
+        raise StartupError("InvalidArguments", f"this model's image processor does not take {unknown[0]}")
+    try:
+        return kind.from_dict(values | dict(options))
+    except (TypeError, ValueError) as error:
+        raise StartupError("InvalidArguments", f"the image processor refuses its settings: {error}") from error

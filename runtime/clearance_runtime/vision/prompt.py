@@ -1,0 +1,115 @@
+"""Putting a request's images into its prompt. This runs on the server's worker threads, never in the engine's loop."""
+
+import hashlib
+import threading
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clearance.values import GIB
+from clearance_runtime.engine.engine import Engine
+from clearance_runtime.engine.step import ImageItem, PlacedImage, PromptImages
+from clearance_runtime.errors import Overloaded, RequestError
+from clearance_runtime.loading.config import Config
+from clearance_runtime.text.tokenizer import Tokenizer
+from clearance_runtime.vision.decode import open_image, upright_rgb
+from clearance_runtime.vision.fetch import ImageError
+from clearance_runtime.vision.processors import Processed, load_processor
+from clearance_runtime.vision.tower import MAX_ITEM_TOKENS
+
+MAX_HELD_BYTES = 2 * GIB  # of patches, over all the requests that a server has taken on
+
+
+def item_key(item: ImageItem) -> str:
+    digest = hashlib.sha256(repr(item.grid).encode())
+    digest.update(np.ascontiguousarray(item.patches).data)
+    return digest.hexdigest()
+
+
+def multimodal_positions(length: int, grids: list[tuple[int, int, int]]) -> NDArray[np.int32]:
+    """[length, 3] for images at (start, rows, columns) in tokens. Text goes on after an image's longer side."""
+    positions = np.empty((length, 3), np.int32)
+    token = position = 0
+    for start, rows, columns in [*grids, (length, 0, 0)]:
+        positions[token:start] = np.arange(position, position + start - token)[:, None]
+        position += start - token
+        token = start + rows * columns
+        positions[start:token] = position + np.indices((1, rows, columns)).reshape(3, -1).T
+        position += max(rows, columns)
+    return positions
+
+
+class ImagePrompts:
+    def __init__(self, engine: Engine, tokenizer: Tokenizer | None, serving: bool) -> None:
+        options, plan = engine.options, engine.plan
+        assert plan.encoder is not None
+        self.processor = load_processor(engine.model_dir, Config(engine.config), tokenizer, options.mm_processor_kwargs)
+        self.limit, self.max_model_len = plan.encoder.limit_per_prompt["image"], plan.max_model_len
+        self.allowed_hosts, self.serving = options.allowed_media_domains, serving
+        self._held: weakref.WeakValueDictionary[str, ImageItem] = weakref.WeakValueDictionary()
+        self._lock = threading.Lock()
+
+    def check_count(self, count: int, param: str) -> None:
+        if count > self.limit:
+            raise RequestError(f"{param} has {count} images, and --limit-mm-per-prompt allows {self.limit}", param)
+
+    def _check_held(self, param: str) -> None:
+        with self._lock:
+            held = sum(item.patches.nbytes for item in self._held.values())
+        if self.serving and held > MAX_HELD_BYTES:
+            raise Overloaded("too many images are waiting; try again shortly", param)
+
+    def expand(self, token_ids: list[int], sources: list[object], param: str) -> tuple[list[int], PromptImages]:
+        """Replace each image's one placeholder with all its tokens."""
+        placeholder, merge = self.processor.placeholder, self.processor.merge
+        if (found := token_ids.count(placeholder)) != len(sources):
+            message = f"{param} has {len(sources)} images, but {found} image placeholders (token {placeholder})"
+            raise RequestError(message, param)
+        self._check_held(param)
+        processed = self._process(sources, self.max_model_len - len(token_ids) + len(sources), param)
+        replacements = (each.token_ids for each in processed)
+        expanded = [new for old in token_ids for new in (next(replacements) if old == placeholder else (old,))]
+
+        placed, items, grids, end = [], {}, [], 0
+        for item in (item for each in processed for item in each.items):
+            start, key = expanded.index(placeholder, end), item_key(item)
+            rows, columns = item.grid[0] // merge, item.grid[1] // merge
+            end = start + rows * columns
+            with self._lock:
+                items[key] = self._held.setdefault(key, item)  # requests for the same image share its pixels
+            placed.append(PlacedImage(key, start, rows * columns))
+            grids.append((start, rows, columns))
+        positions = multimodal_positions(len(expanded), grids) if self.processor.multimodal_rope else None
+        return expanded, PromptImages(tuple(placed), items, positions)
+
+    def _process(self, sources: list[object], room: int, param: str) -> list[Processed]:
+        """Every image's size is checked before the first is decoded."""
+        opened = []
+        for index, source in enumerate(sources):
+            with _naming(index, param):
+                opened.append(open_image(source, self.allowed_hosts))
+                tokens = self.processor.item_tokens(*opened[-1].size)
+                if max(tokens) > MAX_ITEM_TOKENS:
+                    raise ImageError(f"takes {max(tokens)} tokens, and the limit is {MAX_ITEM_TOKENS}")
+                if sum(tokens) >= room:
+                    context = f"This model's maximum context length is {self.max_model_len} tokens"
+                    raise ImageError(f"takes {sum(tokens)} tokens, and there is room for {max(room - 1, 0)}. {context}")
+                room -= sum(tokens)
+        processed = []
+        for index in range(len(opened)):
+            with _naming(index, param):
+                processed.append(self.processor.process(upright_rgb(opened.pop(0))))
+        return processed
+
+
+@contextmanager
+def _naming(index: int, param: str) -> Iterator[None]:
+    try:
+        yield
+    except ImageError as error:
+        raise RequestError(f"image {index + 1} {error}", param) from None
+    except ValueError as error:  # the resizer refuses extreme proportions
+        raise RequestError(f"image {index + 1} cannot be resized: {error}", param) from None

@@ -1,0 +1,99 @@
+"""The vision tower of Qwen3-VL and Qwen3.5: any resolution, with deep-stack features from inner layers."""
+
+import math
+from functools import reduce
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from clearance_kernels.ops.linear import linear
+from clearance_kernels.ops.rope import rope_angles
+from clearance_kernels.ops.rows import add, concat
+from clearance_runtime.layers.linear import PlainMLP
+from clearance_runtime.layers.norm import LayerNorm
+from clearance_runtime.layers.rope import rope_parameters
+from clearance_runtime.loading.builder import Builder
+from clearance_runtime.loading.config import Config
+from clearance_runtime.vision.tower import (
+    MAX_ITEM_TOKENS,
+    Block,
+    PatchAttention,
+    PatchBatch,
+    TowerShape,
+    activation_of,
+    patch_projection,
+)
+
+EPS = 1e-6
+MLP_NAMES = "linear_fc1", "linear_fc2"
+
+
+def multimodal_axes(config: Config, pairs: int) -> list[int]:
+    """The language model's frequencies follow time, row and column in turn, and those left over follow time."""
+    rope = rope_parameters(config)
+    rope.require("mrope_interleaved", True)
+    sections = rope.get("mrope_section", [11, 11, 10] if config.get("linear_num_value_heads") else [24, 20, 20])
+    return [pair % 3 if pair < 3 * sections[pair % 3] else 0 for pair in range(pairs)]
+
+
+class Merger:
+    """From the patches of a token to its features. The norm is over each patch, or over all of them together."""
+
+    def __init__(self, builder: Builder, merged: int, norm_width: int, features: int) -> None:
+        self.merged, self.norm_width = merged, norm_width
+        self.norm = LayerNorm(builder, "norm", norm_width, EPS)
+        self.mlp = PlainMLP(builder, MLP_NAMES, (merged, merged, features), "gelu")
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return self.mlp(self.norm(x.view(-1, self.norm_width)).view(-1, self.merged))
+
+
+class Qwen3VLTower:
+    def __init__(self, builder: Builder) -> None:
+        config, body = Config(builder.config["vision_config"]), builder.at("model.visual")
+        hidden, inner, heads = config["hidden_size"], config["intermediate_size"], config["num_heads"]
+        kernel = 3, config["temporal_patch_size"], config["patch_size"], config["patch_size"]
+        merge, features = config["spatial_merge_size"], config["out_hidden_size"]
+        self.embedding = patch_projection(body, "patch_embed.proj", hidden, *kernel)
+        side = math.isqrt(config["num_position_embeddings"])
+        self.positions = body.keep(body.read("pos_embed.weight", side**2, hidden).T, torch.float32).view(
+            1, -1, side, side
+        )
+        self.blocks = [
+            Block(
+                LayerNorm(layer, "norm1", hidden, EPS),
+                PatchAttention(layer.at("attn"), ("qkv",), "proj", hidden, heads),
+                LayerNorm(layer, "norm2", hidden, EPS),
+                PlainMLP(layer.at("mlp"), MLP_NAMES, (hidden, inner, hidden), activation_of(config)),
+            )
+            for layer in (body.at(f"blocks.{index}") for index in range(config["depth"]))
+        ]
+        merged = hidden * merge**2
+        self.merger = Merger(body.at("merger"), merged, hidden, features)
+        self.deep_stack = {
+            layer: Merger(body.at(f"deepstack_merger_list.{index}"), merged, merged, features)
+            for index, layer in enumerate(config.get("deepstack_visual_indexes", []))
+        }
+        width = features * (1 + len(self.deep_stack))
+        self.shape = TowerShape(math.prod(kernel), hidden, inner, merge, width, MAX_ITEM_TOKENS)
+
+        # Half of a head's frequencies follow the patch's row, and the same ones again its column.
+        half = hidden // heads // 2
+        frequencies = 1.0 / rope_parameters(config).get("rope_theta", 10000.0) ** (torch.arange(0, half, 2) / half)
+        self.frequencies = body.keep(frequencies.repeat(2), torch.float32)
+        self.axes = body.keep(torch.tensor([1, 2]).repeat_interleave(len(frequencies)), torch.int32)
+
+    def position_embeddings(self, grid: tuple[int, int]) -> Tensor:
+        return functional.interpolate(self.positions, grid, mode="bilinear", align_corners=True)[0].permute(1, 2, 0)
+
+    def forward(self, batch: PatchBatch) -> tuple[Tensor, ...]:
+        """The features that replace the embedding, beside those that are added after the first layers."""
+        angles = rope_angles(batch.coordinates, self.frequencies, 1.0, self.axes)
+        x = add(linear(batch.patches, self.embedding), batch.position_embeddings)
+        deep = []
+        for index, block in enumerate(self.blocks):
+            x = block(x, angles, batch.starts)
+            if index in self.deep_stack:
+                deep.append(self.deep_stack[index](x))
+        return (reduce(concat, deep, self.merger(x)),)

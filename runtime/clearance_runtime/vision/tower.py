@@ -1,0 +1,96 @@
+"""What the two families of vision towers share: a pre-norm transformer over packed patches."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from clearance_kernels.ops.activation import Activation
+from clearance_kernels.ops.linear import Matrix, linear
+from clearance_kernels.ops.packed_attention import packed_attention
+from clearance_kernels.ops.rope import rotate
+from clearance_kernels.ops.rows import add
+from clearance_runtime.errors import StartupError
+from clearance_runtime.layers.linear import PlainMLP, RowParallelLinear
+from clearance_runtime.layers.norm import LayerNorm
+from clearance_runtime.loading.builder import Builder, Part
+from clearance_runtime.loading.config import Config
+
+MAX_ITEM_TOKENS = 16384
+ACTIVATIONS: dict[str, Activation] = {"gelu_pytorch_tanh": "gelu_tanh", "gelu": "gelu"}
+
+
+@dataclass(frozen=True)
+class PatchBatch:
+    """Items end to end. A graph's are views of fixed buffers."""
+
+    patches: Tensor  # [patches, patch_width]
+    position_embeddings: Tensor  # [patches, hidden]
+    coordinates: Tensor  # [patches, 3]: 0, row and column
+    starts: Tensor  # [items + 1]
+
+
+@dataclass(frozen=True)
+class TowerShape:
+    patch_width: int
+    hidden: int
+    intermediate: int
+    merge: int  # a square of patches with this side becomes one token
+    feature_width: int
+    max_item_tokens: int
+
+
+class Tower(Protocol):
+    shape: TowerShape
+
+    def position_embeddings(self, grid: tuple[int, int]) -> Tensor:
+        """[rows, columns, hidden]. It depends on the item's size, so it runs outside the graph."""
+
+    def forward(self, batch: PatchBatch) -> tuple[Tensor, ...]:
+        """One result: [tokens, feature_width]."""
+
+
+def activation_of(config: Config) -> Activation:
+    config.require("hidden_act", *ACTIVATIONS)
+    return ACTIVATIONS[config.get("hidden_act", "gelu_pytorch_tanh")]
+
+
+def patch_projection(builder: Builder, name: str, hidden: int, *kernel: int) -> Matrix:
+    """A convolution whose stride is its size is a linear layer over flattened patches."""
+    return builder.pack(
+        builder.read(f"{name}.weight", hidden, *kernel).flatten(1), builder.read(f"{name}.bias", hidden)
+    )
+
+
+class PatchAttention:
+    """`inputs` names the query, key and value projections, or the one that holds all three."""
+
+    def __init__(self, builder: Builder, inputs: tuple[str, ...], output: str, hidden: int, heads: int) -> None:
+        if heads % builder.shard.size:
+            message = f"{builder.shard.size} ranks cannot share the encoder's {heads} heads"
+            raise StartupError("PlanDenied", f"{message}; set --mm-encoder-tp-mode data")
+        self.width = hidden // heads
+        own = builder.shard.heads(heads, self.width)
+        rows = 3 * hidden // len(inputs)
+        own_rows = torch.arange(rows).view(-1, hidden)[:, own].flatten()
+        self.qkv = builder.matrix(*(Part(name, rows, own_rows) for name in inputs), in_features=hidden, bias=True)
+        self.out = RowParallelLinear(builder, Part(output, hidden), hidden, own, bias=True)
+
+    def __call__(self, x: Tensor, angles: Tensor | None, starts: Tensor) -> Tensor:
+        q, k, v = linear(x, self.qkv).view(len(x), 3, -1, self.width).unbind(1)
+        if angles is not None:
+            q, k = rotate(q, angles), rotate(k, angles)
+        return self.out(packed_attention(q, k, v, starts, self.width**-0.5).flatten(1))
+
+
+@dataclass(frozen=True)
+class Block:
+    attention_norm: LayerNorm
+    attention: PatchAttention
+    mlp_norm: LayerNorm
+    mlp: PlainMLP
+
+    def __call__(self, x: Tensor, angles: Tensor | None, starts: Tensor) -> Tensor:
+        x = add(x, self.attention(self.attention_norm(x), angles, starts))
+        return add(x, self.mlp(self.mlp_norm(x)))
