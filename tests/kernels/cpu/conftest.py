@@ -22,7 +22,7 @@ def set_threads(monkeypatch):
 
 @pytest.fixture(scope="session")
 def emulated_avx512(pytestconfig):
-    """The vector width and tiles of AVX-512 in plain C. Only its five intrinsics are left out."""
+    """The vector width and tiles of AVX-512 in plain C. Only its intrinsics are left out."""
     path = pytestconfig.rootpath / ".cache" / "kernels" / "emulated.so"
     build.build_library(path, build.find_compiler(), ["-DEMULATE_AVX512", "-O0"])
     return path
