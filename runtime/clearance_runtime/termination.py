@@ -7,9 +7,14 @@ from pathlib import Path
 TERMINATION_LOG = Path("/dev/termination-log")
 MAX_BYTES = 4000  # the kubelet keeps 4,096
 
+_SECRETS = ("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "VLLM_API_KEY")
+
 
 def report(message: str) -> None:
     """`message` has the form "<Reason>: <cause>"."""
+    for name in _SECRETS:  # the line is quoted in the resource's status, which more people can read than its Secrets
+        if secret := os.environ.get(name, "").strip():
+            message = message.replace(secret, f"<{name}>")
     print(message, file=sys.stderr, flush=True)
     chosen = os.environ.get("CLEARANCE_TERMINATION_LOG")
     if not chosen and not TERMINATION_LOG.exists():

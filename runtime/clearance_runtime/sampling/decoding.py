@@ -109,6 +109,8 @@ class Decoding:
         text = self._detokenizer.take(final=finish_reason is not None) if self._detokenizer is not None else ""
         delta = Delta(text, self._token_ids, self._logprobs, finish_reason, self._stop_reason, self._error)
         self._token_ids, self._logprobs = [], []
+        if finish_reason is not None:
+            self.grammar = None  # it is large, and the request's other sequences may run for long
         return delta
 
 

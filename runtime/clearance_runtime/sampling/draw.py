@@ -17,6 +17,8 @@ from clearance_runtime.sampling.transfer import upload
 NO_TOKEN = -1  # the row holds a NaN or an infinity, or all of it is forbidden
 
 _WORD = 2**64 - 1
+_BLOCK = 512
+_BELOW_ONE = math.nextafter(1, 0)
 
 
 class Row(NamedTuple):
@@ -60,10 +62,25 @@ def _draw_row(logits: NDArray[np.float32], row: Row) -> int:
     if params.top_p < 1:
         floor = _top_p_floor(weights[weights >= floor] if floor else weights, params.top_p)
 
-    kept = np.flatnonzero(weights >= floor) if floor else None
-    cumulative = (weights if kept is None else weights[kept]).cumsum(dtype=np.float64)
-    index = int(cumulative.searchsorted(row.noise * cumulative[-1], side="right"))
-    return index if kept is None else int(kept[index])
+    if not floor:
+        return _locate(weights, row.noise)
+    kept = np.flatnonzero(weights >= floor)
+    return int(kept[_locate(weights[kept], row.noise)])
+
+
+def _locate(weights: NDArray[np.float32], share: float) -> int:
+    """The index at which the cumulative weight passes this share of the whole."""
+    if len(weights) <= _BLOCK:
+        cumulative = weights.cumsum(dtype=np.float64)
+        return int(cumulative.searchsorted(share * cumulative[-1], side="right"))
+    # A cumulative sum is several times slower than a plain one, so find the right block first.
+    sums = np.add.reduceat(weights, np.arange(0, len(weights), _BLOCK))
+    cumulative = sums.cumsum(dtype=np.float64)
+    target = share * cumulative[-1]
+    block = int(cumulative.searchsorted(target, side="right"))
+    within = (target - (cumulative[block - 1] if block else 0)) / float(sums[block])
+    start = block * _BLOCK
+    return start + _locate(weights[start : start + _BLOCK], min(within, _BELOW_ONE))
 
 
 def _top_p_floor(weights: NDArray[np.float32], top_p: float) -> np.float32:

@@ -1,5 +1,6 @@
 """Structured output: llguidance says which tokens may come next."""
 
+import functools
 import json
 import re
 import threading
@@ -14,10 +15,12 @@ from llguidance.gbnf_to_lark import any_to_lark
 from numpy.typing import NDArray
 
 from clearance_runtime.errors import RequestError
+from clearance_runtime.sampling import grammar_trial
 from clearance_runtime.sampling.params import StructuredOutputsParams
 from clearance_runtime.text.tokenizer import Tokenizer
 
 MAX_GRAMMAR_CHARACTERS = 256 * 1024
+CACHED_GRAMMARS = 64
 
 Mask = NDArray[np.uint8]  # one bit a token, least significant first
 
@@ -38,11 +41,12 @@ class Grammar:
 
     def __init__(self, matcher: LLMatcher, thought: Thought | None, unfinished: Mask) -> None:
         self._matcher = matcher
+        self._shared = True  # a matcher can take megabytes, so sequences in the queue have none of their own
         self._thought = thought
         self._unfinished = unfinished  # every token but those that end the reply
 
     def copy(self) -> "Grammar":
-        return Grammar(self._matcher.deep_copy(), self._thought, self._unfinished)
+        return Grammar(self._matcher if self._shared else self._matcher.deep_copy(), self._thought, self._unfinished)
 
     @property
     def error(self) -> str | None:
@@ -56,7 +60,7 @@ class Grammar:
             self._thought = Thought(None, thought.closing)
         else:
             self._thought = None
-            self._matcher.consume_token(token)
+            self._own_matcher().consume_token(token)
 
     def masks(self, draft: list[int]) -> list[Mask]:
         """The tokens allowed now and after each draft token, for as far as the draft keeps to the grammar."""
@@ -70,11 +74,16 @@ class Grammar:
             masks.append(ahead._mask())
         return masks
 
+    def _own_matcher(self) -> LLMatcher:
+        if self._shared:
+            self._matcher, self._shared = self._matcher.deep_copy(), False
+        return self._matcher
+
     def _mask(self) -> Mask:
         opening = self._thought.opening if self._thought else None
         if self._thought and opening is None:
             return self._unfinished
-        mask = np.frombuffer(bytearray(self._matcher.compute_bitmask()), dtype=np.uint8)
+        mask = np.frombuffer(bytearray(self._own_matcher().compute_bitmask()), dtype=np.uint8)
         if opening is not None:
             mask[opening // 8] |= 1 << (opening % 8)
         return mask
@@ -93,19 +102,24 @@ class GrammarCompiler:
         self._eos_token_ids = sorted(eos_token_ids)
         self._vocabulary: llguidance.LLTokenizer | None = None
         self._lock = threading.Lock()
+        self._unfinished = ~mask_of(eos_token_ids, self._vocab_size)
+        self._cached_matcher = functools.lru_cache(CACHED_GRAMMARS)(self._matcher)
 
     def compile(self, params: StructuredOutputsParams, thought: Thought | None, param: str) -> Grammar:
         try:
-            if len(json.dumps(vars(params), ensure_ascii=False, allow_nan=False)) > MAX_GRAMMAR_CHARACTERS:
-                raise ValueError(f"it is longer than {MAX_GRAMMAR_CHARACTERS} characters")
-            matcher = LLMatcher(self._load_vocabulary(), _source(params), log_level=0)
-        except Exception as error:  # the GBNF converter raises plain Exception
+            matcher = self._cached_matcher(_source(params))
+        except (ValueError, TypeError, RecursionError) as error:
             raise RequestError(f"{param} cannot be used: {_summary(str(error))}", param) from None
+        return Grammar(matcher, thought, self._unfinished)
+
+    def _matcher(self, source: str) -> LLMatcher:
+        if not grammar_trial.survives(source):
+            raise ValueError(f"it is nested too deeply, or takes more than {grammar_trial.CPU_SECONDS} s to compile")
+        matcher = LLMatcher(self._load_vocabulary(), source, log_level=0)
         matcher.compute_bitmask()  # some faults show only here
-        grammar = Grammar(matcher, thought, ~mask_of(self._eos_token_ids, self._vocab_size))
-        if grammar.error:
-            raise RequestError(f"{param} cannot be used: {grammar.error}", param)
-        return grammar
+        if matcher.is_error():
+            raise ValueError(matcher.get_error())
+        return matcher
 
     def _load_vocabulary(self) -> llguidance.LLTokenizer:
         """Built on first use: it takes up to a second, and most servers never need it."""
@@ -118,19 +132,27 @@ class GrammarCompiler:
 
 
 def _source(params: StructuredOutputsParams) -> str:
+    if len(json.dumps(vars(params), ensure_ascii=False, allow_nan=False)) > MAX_GRAMMAR_CHARACTERS:
+        raise ValueError(f"it is longer than {MAX_GRAMMAR_CHARACTERS} characters")
     if params.regex is not None:
-        return LLMatcher.grammar_from_regex(params.regex)
+        # Whoever writes \d wants 0 to 9, not the digits of every script.
+        return LLMatcher.grammar_from_lark(f"start: /{llguidance.regex_to_lark(params.regex, 'd')}/")
     if params.choice is not None:
         if not params.choice:
             raise ValueError("choice is empty")
         options = " | ".join(json.dumps(option, ensure_ascii=False) for option in params.choice)
         return LLMatcher.grammar_from_lark(f"start: CHOICE\nCHOICE: {options}")
     if params.grammar is not None:
-        return LLMatcher.grammar_from_lark(any_to_lark(params.grammar))
+        try:
+            return LLMatcher.grammar_from_lark(any_to_lark(params.grammar))
+        except Exception as error:  # the GBNF converter raises plain Exception
+            raise ValueError(error) from None
     schema = {"type": "object"} if params.json is None else params.json
     return LLMatcher.grammar_from_json_schema(schema, defaults=_JSON_LAYOUT)
 
 
 def _summary(error: str) -> str:
     """llguidance appends its parser's state, and the whole grammar."""
+    if error.startswith("NoExtension"):
+        return "no text can satisfy it"
     return re.sub(r"\s+", " ", error.partition("<state>")[0]).strip()[:400]

@@ -3,8 +3,9 @@
 import asyncio
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
-from typing import Any
+from typing import Any, TypeVar
 
 from fastapi import FastAPI, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
@@ -26,6 +27,10 @@ from clearance_runtime.server.protocol import AnyBody
 from clearance_runtime.server.reply import Json, Reply
 from clearance_runtime.server.response import GenerationResponse
 
+PREPARING_THREADS = 8
+
+Result = TypeVar("Result")
+
 _BODIES: dict[str, type[protocol.Body]] = {
     "/v1/completions": protocol.CompletionRequest,
     "/v1/chat/completions": protocol.ChatRequest,
@@ -41,6 +46,7 @@ class Routes:
         self._preparer = preparer
         self._metrics = metrics
         self._names = names
+        self._workers = ThreadPoolExecutor(PREPARING_THREADS, "prepare")
         self._started = int(time.time())
 
     async def health(self) -> Response:
@@ -75,28 +81,30 @@ class Routes:
         return await self._generate(request, protocol.ChatRequest, ChatReply)
 
     async def tokenize(self, request: Request) -> Response:
-        return await asyncio.to_thread(self._tokenize, await read_body(request))
+        return await self._off_loop(self._tokenize, await read_body(request))
 
     async def detokenize(self, request: Request) -> Response:
-        return await asyncio.to_thread(self._detokenize, await read_body(request))
+        return await self._off_loop(self._detokenize, await read_body(request))
 
     async def _generate(
         self, request: Request, kind: type[AnyBody], make_reply: Callable[[AnyBody, Preparer, str], Reply]
     ) -> Response:
         arrived = time.monotonic()
-        body = await read_body(request)
 
-        def prepare() -> Reply:
+        def prepare(body: bytes) -> Reply:
             parsed = protocol.parse(kind, body)
             return make_reply(parsed, self._preparer, self._served(parsed.model))
 
-        reply = await asyncio.to_thread(prepare)
+        reply = await self._off_loop(prepare, await read_body(request))
         if len(reply.sequences) > self.capacity.limit:
             message = f"{len(reply.sequences)} completions never fit a queue of {self.capacity.limit}; ask for fewer"
             raise RequestError(message, "n")
         for sequence in reply.sequences:
             sequence.arrived = arrived
         return GenerationResponse(reply, self._engine_loop, self.capacity)
+
+    def _off_loop(self, work: Callable[[bytes], Result], body: bytes) -> asyncio.Future[Result]:
+        return asyncio.wrap_future(self._workers.submit(work, body))
 
     def _tokenize(self, body: bytes) -> Response:
         request = protocol.parse(protocol.TokenizeRequest, body)
@@ -154,7 +162,7 @@ class _App(FastAPI):
 def make_app(engine_loop: EngineLoop, preparer: Preparer, metrics: Metrics, names: list[str]) -> FastAPI:
     options = preparer.options
     routes = Routes(engine_loop, preparer, metrics, names)
-    app = _App(title="Clearance", version="1", root_path=options.root_path or "", docs_url=None, redoc_url=None)
+    app = _App(title="Clearance", version="1", docs_url=None, redoc_url=None)
     app.get("/health")(routes.health)
     app.get("/ping")(routes.health)
     app.post("/ping")(routes.health)
@@ -170,7 +178,7 @@ def make_app(engine_loop: EngineLoop, preparer: Preparer, metrics: Metrics, name
     app.post("/detokenize")(routes.detokenize)
     for kind in (ApiError, RequestError, HTTPException, Exception):
         app.add_exception_handler(kind, _on_error)
-    app.add_middleware(Gate, api_keys=options.api_key, capacity=routes.capacity)
+    app.add_middleware(Gate, api_keys=options.api_key, capacity=routes.capacity, root_path=options.root_path or "")
     app.add_middleware(CORSMiddleware, allow_origins=options.allowed_origins, allow_methods=["*"], allow_headers=["*"])
     return app
 

@@ -18,6 +18,10 @@ _NO_ARGUMENTS = {"type": "object", "properties": {}, "additionalProperties": Fal
 
 def conversation_prompt(request: Conversation, preparer: Preparer) -> Prompt:
     variables = request.model_dump(include={"documents", "reasoning_effort"}, exclude_none=True)
+    if request.documents and "documents" not in preparer.chat_template(bool(request.tools)).names:
+        raise RequestError("the chat template never shows documents to the model; put them in a message", "documents")
+    if request.reasoning_effort is not None:
+        variables["enable_thinking"] = request.reasoning_effort != "none"  # for templates that know no degrees
     return preparer.chat_prompt(
         [message.model_dump(exclude_none=True) for message in request.messages],
         tools=[tool.model_dump(exclude_none=True) for tool in request.tools],
@@ -169,7 +173,7 @@ def _tool_handling(
     if not (options.enable_auto_tool_choice and options.tool_call_parser):
         message = 'tool_choice "auto" needs a server started with --enable-auto-tool-choice and --tool-call-parser'
         raise RequestError(message, "tool_choice")
-    if not preparer.chat_template(with_tools=True).shows_tools:
+    if "tools" not in preparer.chat_template(with_tools=True).names:
         message = "the chat template never shows tools to the model; give one that does with --chat-template"
         raise RequestError(message, "tools")
     return tools.TOOL_PARSERS[options.tool_call_parser], None

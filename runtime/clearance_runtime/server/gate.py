@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import os
 import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -40,12 +41,15 @@ class Capacity:
 
 
 class Gate:
-    def __init__(self, app: ASGIApp, api_keys: Iterable[str], capacity: Capacity) -> None:
+    def __init__(self, app: ASGIApp, api_keys: Iterable[str], capacity: Capacity, root_path: str) -> None:
         self._app = app
-        self._digests = [hashlib.sha256(key.encode()).digest() for key in api_keys]
+        self._root_path = root_path.rstrip("/")
+        # A Secret made with `echo` ends in a newline, which no header can carry.
+        self._digests = [hashlib.sha256(os.fsencode(key.strip())).digest() for key in api_keys if key]
         self._capacity = capacity
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        scope["root_path"] = self._root_path  # routes then answer with the prefix or without, whichever a proxy sends
         try:
             self._check_key(scope)
             with self._capacity.hold(1 if scope["method"] == "POST" and not _is_open(scope) else 0):
@@ -58,13 +62,14 @@ class Gate:
             return
         scheme, _, key = Headers(scope=scope).get("authorization", "").partition(" ")
         digest = hashlib.sha256(key.strip().encode("latin-1")).digest()
-        if scheme.lower() != "bearer" or not any(secrets.compare_digest(digest, each) for each in self._digests):
+        is_known = any(secrets.compare_digest(digest, each) for each in self._digests)
+        if not (scheme.lower() == "bearer" and key.strip() and is_known):
             raise ApiError(401, "the API key is missing or wrong; send it as 'Authorization: Bearer KEY'")
 
 
 def _is_open(scope: Scope) -> bool:
     path: str = scope["path"]
-    return path in OPEN_PATHS or path.removeprefix(scope.get("root_path", "")) in OPEN_PATHS
+    return path in OPEN_PATHS or path.removeprefix(scope["root_path"]) in OPEN_PATHS
 
 
 async def read_body(request: Request) -> bytes:

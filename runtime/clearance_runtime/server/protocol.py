@@ -1,5 +1,6 @@
 """The bodies that the API accepts. A field that is not declared here, or listed as harmless, is refused."""
 
+import json
 from typing import Annotated, Any, Literal, TypeVar
 
 import pydantic_core
@@ -42,7 +43,7 @@ Schema = dict[str, Any]
 class Part(BaseModel):
     """An object within a body. A null means that the field is unset."""
 
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, defer_build=True)
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     @model_validator(mode="before")
     @classmethod
@@ -190,6 +191,8 @@ AnyBody = TypeVar("AnyBody", bound=Body)
 
 def parse(kind: type[AnyBody], body: bytes) -> AnyBody:
     try:
+        if (encoding := json.detect_encoding(body)) != "utf-8":  # a file saved on Windows, sent with curl
+            body = body.decode(encoding).encode()
         # NaN passes here so that the error can name its field. This parser also bounds the nesting.
         given = pydantic_core.from_json(body, allow_inf_nan=True)
     except ValueError as error:

@@ -13,7 +13,10 @@ from clearance_runtime.sampling.decoding import Delta
 from clearance_runtime.sampling.params import SamplingParams, StructuredOutputsParams
 from clearance_runtime.server.protocol import GenerationRequest, StreamOptions
 
-MAX_SEQUENCES = 1024  # prompts times n
+# For one request, over all its prompts and choices, so that it cannot exhaust the server's memory.
+MAX_SEQUENCES = 1024
+MAX_PROMPT_TOKENS = 2**24
+MAX_LOGPROBS = 2**22
 
 Json = dict[str, Any]
 
@@ -79,8 +82,7 @@ class Reply(ABC):
                 preparer.check_room(prompt, asked, max_tokens_param)
         format_param, output_format = ("tools", forced_format) if forced_format else _output_format(request)
         params = SamplingParams(**(chosen | preparer.defaults.sampling | given), structured_outputs=output_format)
-        if len(prompts) * params.n > MAX_SEQUENCES:
-            raise RequestError(f"the number of prompts times n must be at most {MAX_SEQUENCES}", "n")
+        _check_size(prompts, params, preparer.max_model_len)
         self.sequences = preparer.sequences(prompts, params, request.cache_salt, format_param)
 
     def _chunk(self, choices: list[Json], with_usage: bool) -> Json:
@@ -113,6 +115,18 @@ class Reply(ABC):
         if tokenizer is None or self._request.return_tokens_as_token_ids:
             return f"token_id:{token}"
         return tokenizer.token_text(token)
+
+
+def _check_size(prompts: list[Prompt], params: SamplingParams, max_model_len: int) -> None:
+    count = len(prompts) * params.n
+    if count > MAX_SEQUENCES:
+        raise RequestError(f"the number of prompts times n must be at most {MAX_SEQUENCES}", "n")
+    if params.n * sum(len(prompt.token_ids) for prompt in prompts) > MAX_PROMPT_TOKENS:
+        raise RequestError(f"the prompts' tokens times n must be at most {MAX_PROMPT_TOKENS}", "n")
+    longest = min(params.max_tokens or max_model_len, max_model_len)
+    if params.logprobs is not None and count * longest * (1 + params.logprobs) > MAX_LOGPROBS:
+        message = f"the reply could hold more than {MAX_LOGPROBS} logprobs; lower logprobs, n or max_tokens"
+        raise RequestError(message, "logprobs")
 
 
 def _output_format(request: GenerationRequest) -> tuple[str, StructuredOutputsParams | None]:

@@ -66,7 +66,7 @@ class ChatTemplate:
             raise StartupError("InvalidChatTemplate", message) from None
         self._variables = dict(variables)
         self._knows_developer = "developer" in source
-        self.shows_tools = any(name.name == "tools" for name in tree.find_all(jinja2.nodes.Name))
+        self.names = frozenset(name.name for name in tree.find_all(jinja2.nodes.Name))  # the variables that it reads
         self._needs_parts = not self._shows(_MARK) and self._shows([{"type": "text", "text": _MARK}])
 
     def render(

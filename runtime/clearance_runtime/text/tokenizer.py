@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ from clearance_runtime.errors import StartupError
 from clearance_runtime.text.files import read_json, read_text
 
 _OLDER_FILES = ("vocab.json", "tokenizer.model", "vocab.txt")
+_PIECE_LENGTH = 2**16
 _BYTE_TOKEN = re.compile(r"<0x([0-9A-Fa-f]{2})>")
 
 
@@ -42,10 +42,6 @@ class Tokenizer:
     def eos_token_id(self) -> int | None:
         return self.token_id(self.named_tokens["eos_token"]) if "eos_token" in self.named_tokens else None
 
-    @cached_property
-    def longest_token(self) -> int:
-        return max(map(len, self._backend.get_vocab()))
-
     def token_id(self, spelling: str) -> int | None:
         token: int | None = self._backend.token_to_id(spelling)
         return token
@@ -58,6 +54,16 @@ class Tokenizer:
         # Only the batch call lets go of the GIL, which the engine's thread needs meanwhile.
         tokens: list[int] = self._backend.encode_batch_fast([text], add_special_tokens=add_special_tokens)[0].ids
         return tokens
+
+    def surely_exceeds(self, text: str, limit: int) -> bool:
+        """Tells at once what tokenizing megabytes would take seconds and gigabytes to find out."""
+        count = 0
+        if len(text) > max(_PIECE_LENGTH, 8 * limit):
+            for start in range(0, len(text), _PIECE_LENGTH):
+                count += len(self.encode(text[start : start + _PIECE_LENGTH], add_special_tokens=False))
+                if count > 2 * limit:  # a wide margin for the tokens that the cuts have split
+                    return True
+        return False
 
     def decode(self, tokens: Iterable[int], skip_special_tokens: bool = False) -> str:
         text: str = self._backend.decode(list(tokens), skip_special_tokens=skip_special_tokens)

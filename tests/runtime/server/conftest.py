@@ -1,3 +1,5 @@
+import warnings
+
 import pytest
 
 from tests.runtime.checkpoints import save_tiny
@@ -21,3 +23,9 @@ def folder(random_model):
 def live(folder):
     with live_server(folder, enable_prompt_tokens_details=True) as server:
         yield server
+
+
+@pytest.fixture(autouse=True)
+def completions_are_still_served():
+    """The openai client marks /v1/completions as deprecated."""
+    warnings.filterwarnings("ignore", "deprecated$", DeprecationWarning)

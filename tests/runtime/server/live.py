@@ -44,11 +44,17 @@ class Live:
 
     @contextmanager
     def paused(self):
-        """Holds the engine inside its next step."""
-        step, resume = self.engine.step, threading.Event()
-        self.engine.step = lambda: resume.wait() and step()
+        """Holds the engine inside its next step. Yields an event that is set once it has got there."""
+        step, held, resume = self.engine.step, threading.Event(), threading.Event()
+
+        def held_step():
+            held.set()
+            resume.wait()
+            return step()
+
+        self.engine.step = held_step
         try:
-            yield
+            yield held
         finally:
             self.engine.step = step
             resume.set()

@@ -25,6 +25,9 @@ def said(content, **fields):
     return {"messages": [{"role": "user", "content": content, **fields}]}
 
 
+REFERENCE_CHAIN = {"$ref": "#/$defs/0", "$defs": {str(i): {"$ref": f"#/$defs/{i + 1}"} for i in range(6000)}}
+RULE_CHAIN = "start: A0\n" + "".join(f"A{i}: A{i + 1}\n" for i in range(15000)) + 'A15000: "x"'
+
 REFUSED = [
     (COMPLETIONS, {"prompt": "x" * 1024}, "prompt"),
     (COMPLETIONS, {"prompt": "x" * 2_000_000}, "prompt"),
@@ -63,6 +66,10 @@ REFUSED = [
     (COMPLETIONS, {"guided_regex": "a", "ignore_eos": True}, "ignore_eos"),
     (COMPLETIONS, {"guided_regex": "(" * 5000 + ")" * 5000}, "guided_regex"),
     (COMPLETIONS, {"guided_grammar": "root ::= " + "(" * 5000}, "guided_grammar"),
+    (COMPLETIONS, {"guided_grammar": RULE_CHAIN}, "guided_grammar"),  # these two overflow llguidance's stack
+    (COMPLETIONS, {"guided_json": REFERENCE_CHAIN}, "guided_json"),
+    (COMPLETIONS, {"guided_regex": "a?" * 100_000}, "guided_regex"),  # and this one takes it minutes
+    (COMPLETIONS, {"prompt": ["a"] * 8, "n": 128, "logprobs": 20, "max_tokens": 1000}, "logprobs"),
     (COMPLETIONS, {"guided_json": "{"}, "guided_json"),
     (COMPLETIONS, {"structured_outputs": {}}, "structured_outputs"),
     (CHAT, {"messages": []}, "messages"),
@@ -78,6 +85,7 @@ REFUSED = [
     (CHAT, {"chat_template": "{{ 1 }}"}, "chat_template"),
     (CHAT, {"chat_template_kwargs": {"messages": []}}, "chat_template_kwargs"),
     (CHAT, {"tools": [TOOL]}, "tool_choice"),
+    (CHAT, {"documents": [{"text": "x"}]}, "documents"),
     (CHAT, {"tool_choice": "required"}, "tool_choice"),
     (CHAT, {"tools": [TOOL], "tool_choice": {"function": {"name": "g"}}}, "tool_choice"),
     (CHAT, {"response_format": {"type": "json_schema"}}, "response_format.json_schema"),
@@ -103,6 +111,11 @@ def test_a_body_that_is_no_json_object_gets_a_400(live, body):
     response = live.http.post(COMPLETIONS, content=body)
     assert response.status_code == 400
     assert "JSON" in response.json()["error"]["message"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_body_saved_on_windows_is_read(live, encoding):
+    assert live.http.post("/tokenize", content='{"prompt": "é"}'.encode(encoding)).json()["count"] == 2
 
 
 def test_nulls_and_values_that_change_nothing_are_accepted(live):

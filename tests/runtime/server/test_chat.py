@@ -82,7 +82,10 @@ def test_reasoning_is_kept_apart_from_the_answer(scripted, ask):
     assert (choice.message.role, choice.message.content, choice.finish_reason) == ("assistant", "".join(ANSWER), "stop")
 
 
-@pytest.mark.parametrize("extra", [{"chat_template_kwargs": {"enable_thinking": False}}, {"include_reasoning": False}])
+@pytest.mark.parametrize(
+    "extra",
+    [{"chat_template_kwargs": {"enable_thinking": False}}, {"reasoning_effort": "none"}, {"include_reasoning": False}],
+)
 def test_reasoning_can_be_turned_off_or_left_out(scripted, ask, extra):
     message = ask(scripted, extra).message
     assert message.content == "".join(ANSWER)
@@ -199,3 +202,21 @@ def test_json_object_mode(live):
 )
 def test_other_kinds_of_structured_output(live, outputs):
     assert re.fullmatch(r"abab\d", live.chat(extra={"structured_outputs": outputs}, seed=0).choices[0].message.content)
+
+
+def test_flags_that_shape_prompts_and_replies(folder, tmp_path):
+    options = {
+        "tokenizer": str(save_byte_tokenizer(tmp_path, ["Hello"])),
+        "chat_template": "{{ mark }}{{ messages[0].content }}",
+        "default_chat_template_kwargs": {"mark": "a"},
+        "response_role": "model",
+        "enable_force_include_usage": True,
+        "enable_auto_tool_choice": True,
+        "tool_call_parser": "hermes",
+    }
+    with live_server(folder, **options) as server:
+        first, *_, last = server.chat(extra={"return_token_ids": True}, max_tokens=1, stream=True)
+        assert (first.prompt_token_ids, first.choices[0].delta.role, last.usage.total_tokens) == ([64, 260], "model", 3)
+        assert server.chat(extra={"chat_template_kwargs": {"mark": "abc"}}, max_tokens=1).usage.prompt_tokens == 4
+        with pytest.raises(openai.BadRequestError, match="never shows tools"):
+            server.chat(tools=TOOLS)

@@ -70,12 +70,14 @@ def test_200_clients_with_disconnects_and_preemption_get_their_solo_replies(fold
             )
 
     with live_server(folder, max_model_len=128, num_gpu_blocks_override=14, speculative_config=speculation) as server:
-        with ThreadPoolExecutor(1) as pool:
-            with server.paused():  # so that they are all in flight at once, however fast the engine is
+        with ThreadPoolExecutor(2) as pool:
+            with server.paused() as held:  # so that they are all in flight at once, however fast the engine is
+                pool.submit(server.complete, max_tokens=1)
+                eventually(held.is_set)
                 running = pool.submit(asyncio.run, crowd(server.url))
-                eventually(lambda: server.load() == 200)
+                eventually(lambda: server.load() == 201)
             replies = running.result()
-        eventually(lambda: server.metric("vllm:request_success_total") == 200)
+        eventually(lambda: server.metric("vllm:request_success_total") == 201)
         assert server.metric("vllm:num_preemptions_total") > 0
         assert server.metric("vllm:request_success_total", finished_reason="abort") > 0
         assert (server.metric("vllm:spec_decode_num_accepted_tokens_total") > 0) == bool(speculation)

@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from transformers import AutoTokenizer
 
@@ -22,7 +22,6 @@ TEXTS = [
     "12345",
     "",
 ]
-seeded = settings(max_examples=100, derandomize=True, deadline=None, database=None)
 
 
 @pytest.fixture(scope="module")
@@ -53,6 +52,14 @@ def test_a_token_listed_in_the_config_alone_matches_transformers(tmp_path):
     added = {"260": {"content": "<new>", "special": True, "normalized": False}}
     path.write_text(json.dumps(json.loads(path.read_text()) | {"added_tokens_decoder": added}))
     assert Tokenizer(tmp_path).encode("<new>") == [260]
+    assert_same_as_transformers(tmp_path)
+
+
+@pytest.mark.parametrize("save", [save_byte_tokenizer, save_sentencepiece_tokenizer])
+@pytest.mark.parametrize("wanted", [True, False])
+def test_add_bos_token_against_tokenizer_json_is_settled_as_in_transformers(tmp_path, save, wanted):
+    path = save(tmp_path) / "tokenizer_config.json"
+    path.write_text(json.dumps({"bos_token": "<|start|>", **json.loads(path.read_text()), "add_bos_token": wanted}))
     assert_same_as_transformers(tmp_path)
 
 
@@ -95,7 +102,6 @@ def stream(tokenizer, tokens, stops=(), keep_stop=False):
     return [*pieces, detokenizer.take(final=True)]
 
 
-@seeded
 @given(tokens=st.lists(st.integers(0, 300) | st.integers(0, 49200), max_size=20))
 def test_any_tokens_stream_to_the_text_that_they_decode_to(smollm, tokens):
     assert "".join(stream(smollm, tokens)) == smollm.decode(tokens, skip_special_tokens=True)
@@ -109,7 +115,6 @@ def test_characters_stream_whole(smollm, tmp_path, text):
     assert "".join(stream(sentencepiece, sentencepiece.encode(text))) == " " + text
 
 
-@seeded
 @given(
     text=st.text("ab 🙂", max_size=30),
     stops=st.lists(st.text("ab 🙂", min_size=1, max_size=4), min_size=1, max_size=3),
