@@ -254,7 +254,7 @@ spec:
                 exclusiveMinimum: true
                 maximum: 1
                 type: number
-                description: The share of each GPU's memory that the engine may use.
+                description: The share of each GPU's memory, or on a CPU of the memory limit, to use.
                 minimum: 0
               enforceEager:
                 type: boolean

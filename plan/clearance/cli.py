@@ -5,6 +5,9 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from difflib import get_close_matches
+from typing import cast
+
+Command = Callable[[list[str]], int]
 
 COMMANDS = {
     "check": "say what manifests or a `vllm serve` line will do, before any weights load",
@@ -53,12 +56,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 130
 
 
-def _load(name: str) -> Callable[[list[str]], int] | None:
-    command: Callable[[list[str]], int] | None
+def _load(name: str) -> Command | None:
     if name in COMMANDS and name not in EXTRAS:
-        command = importlib.import_module(f"clearance.commands.{name}").main
-        return command
+        return cast(Command, importlib.import_module(f"clearance.commands.{name}").main)
     from importlib.metadata import entry_points
 
-    command = next((entry.load() for entry in entry_points(group="clearance.commands", name=name)), None)
-    return command
+    return next((entry.load() for entry in entry_points(group="clearance.commands") if entry.name == name), None)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
-from functools import reduce
+from functools import cache
 from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
@@ -13,7 +13,7 @@ from pydantic_core import ErrorDetails
 from clearance import containers
 from clearance.findings import Finding, rule
 from clearance.hardware import mig_memory
-from clearance.settings import FIELDS, Setting, Settings
+from clearance.settings import CONFLICT, FIELDS, Setting, Settings
 from clearance.spec import API_VERSION, GROUP, Spec
 from clearance.values import human_int, quantity
 from clearance.workload import Workload
@@ -74,18 +74,20 @@ def workload_of(spec: Spec, config_maps: containers.ConfigMaps | None = None) ->
         accelerator=spec.hardware.accelerator,
         accelerator_memory=quantity(spec.hardware.memory) or mig_memory(spec.hardware.resource_name or ""),
         resource_name=spec.hardware.resource_name,
-        gpu_count=spec.hardware.count,
+        gpu_count=next(iter(_gpu_counts(spec)), None),
         shm_bytes=containers.shm_bytes(container, {"volumes": pod.volumes}, default=None),
         memory_limit=containers.memory_limit(container),
         strict=spec.admission.strict,
         waive=frozenset(spec.admission.waive),
-        findings=(*_source_faults(spec), *_reserved_names(spec)),
+        findings=(*_source_faults(spec), *_reserved_names(spec), *_pod_conflicts(spec)),
     )
 
 
 def _settings(spec: Spec) -> Iterator[tuple[str, Setting]]:
     for key, attributes in _ATTRIBUTES.items():
-        value: Any = reduce(lambda section, name: getattr(section, name, None), attributes, spec)
+        value: Any = spec
+        for name in attributes:
+            value = getattr(value, name, None)
         if value is None:
             continue
         if key in ("max_model_len", "max_num_batched_tokens") and isinstance(value, str):
@@ -106,6 +108,26 @@ def _source_faults(spec: Spec) -> Iterator[Finding]:
         yield INVALID_FIELD("spec.model.source", f"{source} is no path on a claim", "write pvc://CLAIM/PATH")
     if spec.speculative is not None and not any(vars(spec.speculative).values()):
         yield INVALID_FIELD("spec.speculative", "it is empty", "set method and numTokens, or remove it")
+
+
+def _gpu_counts(spec: Spec) -> list[int]:
+    """Each different number that the spec gives: in `hardware`, or as the container's limit or request."""
+    name = spec.hardware.resource_name or "nvidia.com/gpu"
+    amounts = [quantity(containers.mapping(spec.pod.resources, kind).get(name)) for kind in ("limits", "requests")]
+    return [count for count in dict.fromkeys([spec.hardware.count, *amounts]) if count is not None]
+
+
+def _pod_conflicts(spec: Spec) -> Iterator[Finding]:
+    if len(counts := _gpu_counts(spec)) > 1:
+        message = f"the number of GPUs is given as {counts[0]} and as {counts[1]}"
+        yield CONFLICT("spec.pod.resources", message, "keep hardware.count alone")
+    own = {variable.get("name") for variable in spec.pod.env if isinstance(variable.get("name"), str)}
+    for name, field, reference in (
+        ("HF_TOKEN", "model.tokenSecretRef", spec.model.token_secret_ref),
+        ("VLLM_API_KEY", "engine.apiKeySecretRef", spec.engine.api_key_secret_ref),
+    ):
+        if reference and name in own:
+            yield CONFLICT("spec.pod.env", f"{name} is set here and by {field}", f"remove {name}")
 
 
 def _reserved_names(spec: Spec) -> Iterator[Finding]:
@@ -163,23 +185,20 @@ def _without_nulls(value: object, section: type[BaseModel]) -> object:
     }
 
 
-_CHILDREN: dict[type[BaseModel], dict[str, type[BaseModel] | None]] = {}
-
-
+@cache
 def _children(section: type[BaseModel]) -> dict[str, type[BaseModel] | None]:
     """Each field's name in YAML, with its class if it is a section itself."""
-    if section not in _CHILDREN:
-        children = {}
-        for name, field in section.model_fields.items():
-            kinds = (field.annotation, *get_args(field.annotation))
-            inner = (kind for kind in kinds if isinstance(kind, type) and issubclass(kind, BaseModel))
-            children[field.alias or name] = next(inner, None)
-        _CHILDREN[section] = children
-    return _CHILDREN[section]
+    children = {}
+    for name, field in section.model_fields.items():
+        kinds = (field.annotation, *get_args(field.annotation))
+        inner = (kind for kind in kinds if isinstance(kind, type) and issubclass(kind, BaseModel))
+        children[field.alias or name] = next(inner, None)
+    return children
 
 
 def _describe(error: ErrorDetails) -> Finding:
-    path, section, siblings = "spec", Spec, list(_children(Spec))
+    section: type[BaseModel] = Spec
+    path, siblings = "spec", list(_children(Spec))
     parts = [part for part in error["loc"] if not str(part).startswith("constrained-")]  # a union's branches
     for part in parts:
         path += f"[{part}]" if isinstance(part, int) else f".{part}"

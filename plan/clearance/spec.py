@@ -49,7 +49,7 @@ class Section(BaseModel):
 class SecretRef(Section):
     name: Name = Field(description="A Secret in the same namespace.")
     key: Annotated[str, Field(max_length=253, pattern=r"^[-._a-zA-Z0-9]+$")] = Field(
-        "token", description="The key in that Secret."
+        default="token", description="The key in that Secret."
     )
 
 
@@ -59,80 +59,95 @@ class ConfigMapRef(Section):
 
 class Model(Section):
     source: Text = Field(description="A hub id, pvc://claim/path, an absolute path, or a URI that the engine loads.")
-    revision: Text | None = Field(None, description="A branch, tag or commit on the hub.")
-    served_name: Text | None = Field(None, description="The model's name in the API. Unset: the source.")
-    token_secret_ref: SecretRef | None = Field(None, description="The hub token for a gated or private model.")
-    id: Text | None = Field(None, description="The hub model that the source is a copy of. Its facts are used.")
-    config_map_ref: ConfigMapRef | None = Field(None, description="Facts for a model that the hub cannot describe.")
+    revision: Text | None = Field(default=None, description="A branch, tag or commit on the hub.")
+    served_name: Text | None = Field(default=None, description="The model's name in the API. Unset: the source.")
+    token_secret_ref: SecretRef | None = Field(default=None, description="The hub token for a gated or private model.")
+    id: Text | None = Field(default=None, description="The hub model that the source is a copy of. Its facts are used.")
+    config_map_ref: ConfigMapRef | None = Field(
+        default=None, description="Facts for a model that the hub cannot describe."
+    )
 
 
 class Engine(Section):
     name: Literal["vllm", "clearance"] = Field(description="Upstream vLLM, or Clearance's own engine.")
-    version: Word | None = Field(None, description="The vLLM release. Unset: read from an official image's tag.")
-    image: Text | None = Field(None, description="The container image. Unset: the engine's official one.")
-    args: Annotated[list[Argument], Field(max_length=512)] = Field(
-        [], description="Any `vllm serve` flags. They are checked by the same rules as the fields."
+    version: Word | None = Field(
+        default=None, description="The vLLM release. Unset: read from an official image's tag."
     )
-    api_key_secret_ref: SecretRef | None = Field(None, description="The key that clients must send.")
+    image: Text | None = Field(default=None, description="The container image. Unset: the engine's official one.")
+    args: Annotated[list[Argument], Field(max_length=512)] = Field(
+        default=[], description="Any `vllm serve` flags. They are checked by the same rules as the fields."
+    )
+    api_key_secret_ref: SecretRef | None = Field(default=None, description="The key that clients must send.")
 
 
 class HardwareSpec(Section):
     accelerator: Word | None = Field(
-        None, description="A GPU such as H100-80GB, or cpu-x86_64 or cpu-aarch64. Unset: any GPU node that passes."
+        default=None,
+        description="A GPU such as H100-80GB, or cpu-x86_64 or cpu-aarch64. Unset: any GPU node that passes.",
     )
     count: Annotated[int, Field(ge=0, le=1024)] | None = Field(
-        None, description="GPUs in each pod. Unset: what the parallelism needs."
+        default=None, description="GPUs in each pod. Unset: what the parallelism needs."
     )
     resource_name: Annotated[str, Field(max_length=253, pattern=r"^[a-z0-9][-a-z0-9.]*/[-A-Za-z0-9_.]+$")] | None = (
-        Field(None, description="The resource to request, for MIG slices and other vendors. Unset: nvidia.com/gpu.")
+        Field(
+            default=None,
+            description="The resource to request, for MIG slices and other vendors. Unset: nvidia.com/gpu.",
+        )
     )
     memory: Annotated[str, Field(max_length=16, pattern=r"^[1-9][0-9]*(\.[0-9]+)?[MGT]i?$")] | None = Field(
-        None, description="The memory of one device, such as 40Gi, where the accelerator's name does not tell it."
+        default=None,
+        description="The memory of one device, such as 40Gi, where the accelerator's name does not tell it.",
     )
 
 
 class Parallelism(Section):
-    tensor: Ranks | None = Field(None, description="Ranks that share each layer.")
-    pipeline: Ranks | None = Field(None, description="Pipeline stages.")
-    data: Ranks | None = Field(None, description="Copies of the model in one pod.")
-    expert: bool | None = Field(None, description="Give each rank whole experts instead of a slice of every expert.")
+    tensor: Ranks | None = Field(default=None, description="Ranks that share each layer.")
+    pipeline: Ranks | None = Field(default=None, description="Pipeline stages.")
+    data: Ranks | None = Field(default=None, description="Copies of the model in one pod.")
+    expert: bool | None = Field(
+        default=None, description="Give each rank whole experts instead of a slice of every expert."
+    )
 
 
 class EncoderSpec(Section):
-    cudagraph: bool | None = Field(None, description="Capture graphs of the vision encoder.")
-    token_budgets: Sizes | None = Field(None, description="Encoder output tokens of each graph. Unset: inferred.")
-    max_items_per_batch: Count | None = Field(None, description="The most images in one replay.")
+    cudagraph: bool | None = Field(default=None, description="Capture graphs of the vision encoder.")
+    token_budgets: Sizes | None = Field(
+        default=None, description="Encoder output tokens of each graph. Unset: inferred."
+    )
+    max_items_per_batch: Count | None = Field(default=None, description="The most images in one replay.")
 
 
 class Compilation(Section):
-    cudagraph_mode: Mode | None = Field(None, description="Which steps replay a graph.")
-    capture_sizes: Sizes | None = Field(None, description="The batch sizes to capture, in tokens.")
-    max_capture_size: Count | None = Field(None, description="The largest size to capture, in tokens.")
+    cudagraph_mode: Mode | None = Field(default=None, description="Which steps replay a graph.")
+    capture_sizes: Sizes | None = Field(default=None, description="The batch sizes to capture, in tokens.")
+    max_capture_size: Count | None = Field(default=None, description="The largest size to capture, in tokens.")
     encoder: EncoderSpec = Field(default_factory=EncoderSpec, description="Graphs of the vision encoder.")
 
 
 class Speculative(Section):
-    method: Word | None = Field(None, description="Such as ngram, draft_model, eagle3 or mtp.")
-    num_tokens: Annotated[int, Field(ge=1, le=1024)] | None = Field(None, description="Draft tokens in a step.")
-    model: Text | None = Field(None, description="The draft model, for a method that needs one.")
-    enforce_eager: bool | None = Field(None, description="Run the drafter without graphs.")
+    method: Word | None = Field(default=None, description="Such as ngram, draft_model, eagle3 or mtp.")
+    num_tokens: Annotated[int, Field(ge=1, le=1024)] | None = Field(default=None, description="Draft tokens in a step.")
+    model: Text | None = Field(default=None, description="The draft model, for a method that needs one.")
+    enforce_eager: bool | None = Field(default=None, description="Run the drafter without graphs.")
 
 
 class Admission(Section):
-    strict: bool = Field(False, description="Deny adjustments too.")
+    strict: bool = Field(default=False, description="Deny adjustments too.")
     waive: Annotated[list[Annotated[str, Field(max_length=256, pattern=r"^[^\x00-\x20,]+$")]], Field(max_length=64)] = (
-        Field([], description="Rule ids whose errors become warnings. `RULE:--flag` waives a rule for one flag.")
+        Field(
+            default=[], description="Rule ids whose errors become warnings. `RULE:--flag` waives a rule for one flag."
+        )
     )
 
 
 class Rollout(Section):
-    auto_rollback: bool = Field(True, description="Bring back the last good revision when a new one fails.")
-    surge: bool = Field(False, description="Start a new pod before an old one stops. It needs a spare GPU.")
+    auto_rollback: bool = Field(default=True, description="Bring back the last good revision when a new one fails.")
+    surge: bool = Field(default=False, description="Start a new pod before an old one stops. It needs a spare GPU.")
     startup_timeout_seconds: Annotated[int, Field(ge=1, le=86400)] = Field(
-        1800, description="How long a pod may take to load its model."
+        default=1800, description="How long a pod may take to load its model."
     )
     drain_seconds: Annotated[int, Field(ge=0, le=86400)] = Field(
-        60, description="How long running requests may take to finish when a pod stops."
+        default=60, description="How long running requests may take to finish when a pod stops."
     )
 
 
@@ -141,50 +156,52 @@ class Cache(Section):
 
 
 class Pod(Section):
-    env: Objects = Field([], description="Variables of the engine's container.")
-    env_from: Objects = Field([], description="Sources of variables for the engine's container.")
-    resources: Object = Field({}, description="Requests and limits of the engine's container.")
-    volumes: Objects = Field([], description="Volumes of the pod.")
-    volume_mounts: Objects = Field([], description="Mounts of the engine's container.")
-    labels: Strings = Field({}, description="Labels of the pod.")
-    annotations: Strings = Field({}, description="Annotations of the pod.")
-    node_selector: Strings = Field({}, description="Labels that the node must have.")
-    affinity: Object = Field({}, description="Affinity of the pod.")
-    tolerations: Objects = Field([], description="Tolerations of the pod.")
-    service_account_name: Name | None = Field(None, description="The pod's service account.")
-    sidecars: Objects = Field([], description="Containers that run beside the engine.")
-    init_containers: Objects = Field([], description="Containers that run before the engine.")
-    image_pull_secrets: Objects = Field([], description="Secrets for pulling images.")
-    security_context: Object = Field({}, description="The pod's security context.")
-    runtime_class_name: Name | None = Field(None, description="The pod's runtime class.")
-    priority_class_name: Name | None = Field(None, description="The pod's priority class.")
+    env: Objects = Field(default=[], description="Variables of the engine's container.")
+    env_from: Objects = Field(default=[], description="Sources of variables for the engine's container.")
+    resources: Object = Field(default={}, description="Requests and limits of the engine's container.")
+    volumes: Objects = Field(default=[], description="Volumes of the pod.")
+    volume_mounts: Objects = Field(default=[], description="Mounts of the engine's container.")
+    labels: Strings = Field(default={}, description="Labels of the pod.")
+    annotations: Strings = Field(default={}, description="Annotations of the pod.")
+    node_selector: Strings = Field(default={}, description="Labels that the node must have.")
+    affinity: Object = Field(default={}, description="Affinity of the pod.")
+    tolerations: Objects = Field(default=[], description="Tolerations of the pod.")
+    service_account_name: Name | None = Field(default=None, description="The pod's service account.")
+    sidecars: Objects = Field(default=[], description="Containers that run beside the engine.")
+    init_containers: Objects = Field(default=[], description="Containers that run before the engine.")
+    image_pull_secrets: Objects = Field(default=[], description="Secrets for pulling images.")
+    security_context: Object = Field(default={}, description="The pod's security context.")
+    runtime_class_name: Name | None = Field(default=None, description="The pod's runtime class.")
+    priority_class_name: Name | None = Field(default=None, description="The pod's priority class.")
 
 
 class Spec(Section):
     model: Model = Field(description="What to serve.")
     engine: Engine = Field(description="What serves it.")
     hardware: HardwareSpec = Field(default_factory=HardwareSpec, description="What it runs on.")
-    replicas: Annotated[int, Field(ge=0, le=10000)] = Field(1, description="Pods to run.")
+    replicas: Annotated[int, Field(ge=0, le=10000)] = Field(default=1, description="Pods to run.")
     dtype: Literal["auto", "half", "float16", "bfloat16", "float", "float32"] | None = Field(
-        None, description="The type of the weights and activations. On a CPU, Clearance's engine only stores in it."
+        default=None,
+        description="The type of the weights and activations. On a CPU, Clearance's engine only stores in it.",
     )
-    kv_cache_dtype: Word | None = Field(None, description="The type of the KV cache, such as auto or fp8.")
+    kv_cache_dtype: Word | None = Field(default=None, description="The type of the KV cache, such as auto or fp8.")
     max_model_len: Length | None = Field(
-        None, description="The longest context, in tokens: 16384, 16K (16,384), 16k (16,000), or auto for what fits."
+        default=None,
+        description="The longest context, in tokens: 16384, 16K (16,384), 16k (16,000), or auto for what fits.",
     )
-    max_num_seqs: Count | None = Field(None, description="The most requests in a step.")
-    max_num_batched_tokens: Tokens | None = Field(None, description="The most tokens in a step.")
+    max_num_seqs: Count | None = Field(default=None, description="The most requests in a step.")
+    max_num_batched_tokens: Tokens | None = Field(default=None, description="The most tokens in a step.")
     attention_backend: Word | None = Field(
-        None, description="One of vLLM's backends; for Clearance's engine, CPU, TRITON or TORCH."
+        default=None, description="One of vLLM's backends; for Clearance's engine, CPU, TRITON or TORCH."
     )
     gpu_memory_utilization: Annotated[float, Field(gt=0, le=1)] | None = Field(
-        None, description="The share of each GPU's memory that the engine may use."
+        default=None, description="The share of each GPU's memory, or on a CPU of the memory limit, to use."
     )
-    enforce_eager: bool | None = Field(None, description="Capture no graphs.")
+    enforce_eager: bool | None = Field(default=None, description="Capture no graphs.")
     parallelism: Parallelism = Field(default_factory=Parallelism, description="How the model is split in a pod.")
     compilation: Compilation = Field(default_factory=Compilation, description="Graphs.")
-    speculative: Speculative | None = Field(None, description="Speculative decoding.")
+    speculative: Speculative | None = Field(default=None, description="Speculative decoding.")
     admission: Admission = Field(default_factory=Admission, description="How findings are judged.")
     rollout: Rollout = Field(default_factory=Rollout, description="How a change reaches the pods.")
-    cache: Cache | None = Field(None, description="Where downloads are kept between starts.")
+    cache: Cache | None = Field(default=None, description="Where downloads are kept between starts.")
     pod: Pod = Field(default_factory=Pod, description="Additions to the pod, in Kubernetes' own shapes.")

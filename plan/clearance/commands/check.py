@@ -84,8 +84,13 @@ def _pod_inputs(options: argparse.Namespace) -> Inputs:
     except (ValueError, RecursionError) as error:
         return Inputs(unreadable=[f"--spec is not JSON: {error}"])
     origin = Subject(name="pod", kind=KIND, findings=tuple(findings))
-    subject = spec_subject(spec, origin, {}, arguments.defaults(options)) if spec else origin
-    return Inputs([replace(subject, workload=subject.workload and replace(subject.workload, in_pod=True))])
+    if spec is None:
+        return Inputs([origin])
+    subject = spec_subject(spec, origin, {}, arguments.defaults(options))
+    # A path on no volume is in the engine's image, and this container has another.
+    source, mounts = spec.model.source, tuple(str(mount.get("mountPath")) for mount in spec.pod.volume_mounts)
+    in_pod = not source.startswith("/") or source.startswith(mounts)
+    return Inputs([replace(subject, workload=subject.workload and replace(subject.workload, in_pod=in_pod))])
 
 
 def _check_all(subjects: list[Subject], loader: FactLoader, *, online: bool) -> list[Result]:

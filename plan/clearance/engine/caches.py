@@ -11,7 +11,10 @@ from clearance.rules.context import is_auto
 from clearance.values import ceil_div, size
 
 CONTEXT_LOWERED = rule(
-    "context-lowered", "context", "adjustment", "No context length is set, and the model's own does not fit in memory."
+    "context-lowered",
+    "context",
+    "adjustment",
+    "No context length is set, and the model's own is too long for the cache or the draft.",
 )
 SEQS_CAPPED = rule("sequences-capped", "memory", "adjustment", "Fewer recurrent states fit than the requests need.")
 

@@ -7,7 +7,7 @@ from clearance.case import Case, Prediction
 from clearance.engine import model_rules, sizes, support
 from clearance.engine.arguments import command_line
 from clearance.engine.caches import size_caches
-from clearance.engine.drafter import choose_drafter, with_graphs
+from clearance.engine.drafter import choose_drafter, with_graphs, within_draft
 from clearance.engine.encoder import choose_encoder
 from clearance.findings import Finding, rule
 from clearance.plan import Graphs, Memory, Plan
@@ -37,7 +37,8 @@ def decide(case: Case, cache_bytes: int | None = None) -> Prediction:
     dtype = take(choose_dtype(case, keep_float32=hardware is not None and hardware.is_cpu))
     backend = take(model_rules.choose_backend(case))
     length = take(context_length(case, may_force=False))
-    drafter = take(choose_drafter(case, length))
+    drafter = take(choose_drafter(case))
+    length = take(within_draft(case, drafter, length))
     query_len = 1 + (drafter.num_tokens or 0 if drafter else 0)
     limits = take(sizes.batch_limits(case, length, query_len))
     plan = Plan(

@@ -5,12 +5,13 @@ from dataclasses import replace
 
 from clearance.case import Case
 from clearance.engine import support
+from clearance.engine.caches import CONTEXT_LOWERED
 from clearance.engine.model_rules import model_faults
 from clearance.findings import Finding, rule
 from clearance.graphs import GraphMode
 from clearance.model import ModelFacts
 from clearance.plan import Drafter, Graphs
-from clearance.rules.context import model_limit
+from clearance.rules.context import is_auto, model_limit
 from clearance.rules.facts import VOCABULARY
 from clearance.rules.parallelism import splits_evenly, tensor_size
 from clearance.values import ceil_div, one_of
@@ -26,7 +27,7 @@ MAX_DRAFT_TOKENS = 64
 _WINDOW = (2, 5)  # the shortest and longest match that ngram looks for
 
 
-def choose_drafter(case: Case, length: int | None) -> tuple[Drafter | None, list[Finding]]:
+def choose_drafter(case: Case) -> tuple[Drafter | None, list[Finding]]:
     settings = case.settings
     if not settings.section("speculative_config"):
         return (None if settings.known("speculative_config") else Drafter()), []
@@ -41,8 +42,22 @@ def choose_drafter(case: Case, length: int | None) -> tuple[Drafter | None, list
         shortest = settings.get(LOOKUP_MIN) or min(_WINDOW[0], longest)
         return Drafter(method=method, num_tokens=tokens, prompt_lookup_min=shortest, prompt_lookup_max=longest), []
     if case.draft and method != "mtp":
-        faults = list(_draft_faults(case, case.draft, method == "eagle3", length))
+        faults = list(_draft_faults(case, case.draft, method == "eagle3"))
     return Drafter(method=method, num_tokens=tokens, model=None if method == "mtp" else settings.get(MODEL)), faults
+
+
+def within_draft(case: Case, drafter: Drafter | None, length: int | None) -> tuple[int | None, list[Finding]]:
+    """A draft model sees the whole context, so its own limit holds too."""
+    settings, key = case.settings, "max_model_len"
+    limit = model_limit(case.draft) if case.draft and drafter and drafter.method == "draft_model" else None
+    if limit is None or length is None or length <= limit:
+        return length, []
+    if is_auto(case):
+        return limit, []
+    message = f"the draft covers {limit:,} tokens, fewer than the context of {length:,}"
+    if settings.get(key) is None:
+        return limit, [CONTEXT_LOWERED(settings.field(key), message, settings.fix(key, limit))]
+    return length, [MISMATCH(settings.field(key), message, settings.fix(key, limit))]
 
 
 def with_graphs(case: Case, drafter: Drafter, target: Graphs) -> Drafter:
@@ -103,7 +118,7 @@ def _setting_faults(case: Case, method: str | None, tokens: int | None) -> Itera
         yield fault(LOOKUP_MIN, message, settings.get(LOOKUP_MAX))
 
 
-def _draft_faults(case: Case, draft: ModelFacts, eagle3: bool, length: int | None) -> Iterator[Finding]:
+def _draft_faults(case: Case, draft: ModelFacts, eagle3: bool) -> Iterator[Finding]:
     settings, target = case.settings, case.model
     field = settings.field(MODEL)
     if eagle3 != _is_eagle3(draft):
@@ -125,7 +140,3 @@ def _draft_faults(case: Case, draft: ModelFacts, eagle3: bool, length: int | Non
     yield from model_faults(draft, field)
     if draft.is_hybrid or draft.is_multimodal:
         yield MISMATCH(field, "a draft model cannot have recurrent layers or an encoder", "use mtp or ngram")
-    limit = model_limit(draft)
-    if limit and length and limit < length:
-        message = f"the draft covers {limit:,} tokens, and the context is {length:,}"
-        yield MISMATCH(field, message, settings.fix("max_model_len", limit))

@@ -8,6 +8,7 @@ from clearance.findings import Finding, rule
 from clearance.memory.parameters import vision_tower
 from clearance.model import ModelFacts
 from clearance.plan import Encoder
+from clearance.rules.parallelism import HEADS, tensor_size
 from clearance.settings import UNKNOWN
 from clearance.values import short_list
 
@@ -18,6 +19,7 @@ CUDAGRAPH = "compilation_config.cudagraph_mm_encoder"
 BUDGETS = "compilation_config.encoder_cudagraph_token_budgets"
 ITEMS = "compilation_config.encoder_cudagraph_max_vision_items_per_batch"
 LIMITS = "limit_mm_per_prompt"
+TP_MODE = "mm_encoder_tp_mode"
 
 DEFAULT_IMAGES = 16
 MAX_BUDGETS, MAX_BUDGET = 64, 2**17
@@ -34,7 +36,13 @@ def choose_encoder(case: Case, backend: str | None, step_tokens: int | None) -> 
     if not sees or limits.get("image") == 0 or settings.get("language_model_only"):
         why = "images are turned off" if sees else f"{model.architecture} takes no images in Clearance's engine"
         asked = [key for key in (CUDAGRAPH, BUDGETS, ITEMS) if settings.get(key)] + [LIMITS] * any(limits.values())
+        asked += [f"mm_processor_kwargs.{key}" for key in settings.section("mm_processor_kwargs")]
         return None, [INVALID(settings.field(key), why, f"remove {settings.name(key)}") for key in asked]
+
+    heads, ranks = vision_tower(model).number("num_attention_heads", "num_heads"), tensor_size(case)
+    if heads and heads % ranks and settings.get(TP_MODE) != "data":
+        message = f"{ranks} ranks do not divide the vision encoder's {heads} heads"
+        findings.append(HEADS(settings.field("tensor_parallel_size"), message, settings.fix(TP_MODE, "data")))
 
     obstacle = "enforce_eager is set" if settings.get("enforce_eager") else None
     if backend == "TORCH":
@@ -45,13 +53,13 @@ def choose_encoder(case: Case, backend: str | None, step_tokens: int | None) -> 
         message = "token budgets have no effect without encoder graphs"
         findings.append(GRAPHS_OFF(settings.field(BUDGETS), message, settings.fix(CUDAGRAPH, True)))
     captured = wanted and not obstacle
-    sizes = tuple(sorted(set(budgets or _inferred_budgets(case, model, step_tokens, items)))) if captured else ()
+    sizes = tuple(sorted(set(budgets or _inferred_budgets(model, step_tokens, items)))) if captured else ()
     usual_items = min(sizes[-1] // min(_item_tokens(model), sizes[-1]), sizes[0]) if sizes else 1
     encoder = Encoder(
         cudagraph=bool(captured),
         token_budgets=sizes,
         max_items_per_batch=items or usual_items,
-        tp_mode=settings.get("mm_encoder_tp_mode", "weights"),
+        tp_mode=settings.get(TP_MODE, "weights"),
         limit_per_prompt={"image": limits.get("image", DEFAULT_IMAGES)},
     )
     return encoder, findings
@@ -81,11 +89,9 @@ def _item_tokens(model: ModelFacts) -> int:
     return min(max((side // patch // scale) ** 2, 1), MAX_BUDGET) if side and patch and scale else 64
 
 
-def _inferred_budgets(case: Case, model: ModelFacts, step_tokens: int | None, items: int | None) -> list[int]:
-    """Doubling from one item up to a step. On a CPU, where padding costs compute, there are sizes in between."""
+def _inferred_budgets(model: ModelFacts, step_tokens: int | None, items: int | None) -> list[int]:
+    """Doubling from one item up to a step."""
     smallest = max(_item_tokens(model), items or 0)
     largest = max(min(step_tokens or 2048, 8192), smallest)
     doublings = [smallest << shift for shift in range(14)]
-    if case.hardware and case.hardware.is_cpu:
-        doublings += [size * 3 // 2 for size in doublings[1:]]
     return [size for size in doublings if size < largest] + [largest]

@@ -20,7 +20,10 @@ FLAGS = (
     (Flag("--pipeline-parallel-size", "int", ["-pp"], ge=1), "1 only"),
     (Flag("--data-parallel-size", "int", ["-dp"], ge=1), "1 only"),
     (switch("--enable-expert-parallel"), "off only"),
-    (Flag("--gpu-memory-utilization", "float", gt=0, le=1), "the share of each GPU's memory to use"),
+    (
+        Flag("--gpu-memory-utilization", "float", gt=0, le=1),
+        "the share of each GPU's memory, or of the memory limit, to use",
+    ),
     (Flag("--kv-cache-memory-bytes", "size", ge=1), "the cache's size on each rank, instead of what is left"),
     (Flag("--num-gpu-blocks-override", "int", ge=1), "the cache's size in blocks of 16 tokens, on a CPU too"),
     (Flag("--block-size", "int", choices=("16",)), "tokens in a cache block"),
@@ -32,6 +35,7 @@ FLAGS = (
     (Flag("--max-cudagraph-capture-size", "int"), "the largest size to capture"),
     (Flag("--speculative-config", "json", ["-sc"]), "the method, draft tokens and draft model"),
     (Flag("--limit-mm-per-prompt", "json"), 'the most images in a request, such as {"image": 4}'),
+    (Flag("--mm-processor-kwargs", "json"), "how images are resized and split"),
     (switch("--language-model-only"), "load no vision encoder"),
     (Flag("--mm-encoder-tp-mode", choices=("weights", "data")), "data shares whole images out among the ranks"),
     (Flag("--allowed-media-domains", nargs="+"), "the hosts that images may be fetched from"),
@@ -76,6 +80,11 @@ KEYS = (
     Flag("compilation_config.encoder_cudagraph_token_budgets", "ints"),
     Flag("compilation_config.encoder_cudagraph_max_vision_items_per_batch", "int"),
     Flag("compilation_config.encoder_cudagraph_max_images_per_batch", "int"),
+    Flag("mm_processor_kwargs", "object"),
+    Flag("mm_processor_kwargs.size", "any"),
+    Flag("mm_processor_kwargs.do_image_splitting", "switch"),
+    Flag("mm_processor_kwargs.min_pixels", "int", ge=1),
+    Flag("mm_processor_kwargs.max_pixels", "int", ge=1),
     Flag("speculative_config", "object"),
     Flag("speculative_config.method"),
     Flag("speculative_config.model"),
@@ -109,7 +118,7 @@ def usage() -> str:
     for flag, text in FLAGS:
         choices = f" ({', '.join(flag.choices)})" if flag.choices else ""
         lines.append(f"  {', '.join([flag.name, *flag.also]):<32} {text}{choices}")
-    for section in ("compilation_config", "speculative_config"):
+    for section in ("compilation_config", "speculative_config", "mm_processor_kwargs"):
         keys = [key.name.partition(".")[2] for key in KEYS if key.name.startswith(f"{section}.")]
         lines += ["", f"Keys of --{section.replace('_', '-')}:", *(f"  {key}" for key in keys)]
     return "\n".join(lines)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from clearance.engine.arguments import flag_words, read
@@ -32,7 +32,7 @@ class Decision:
 class Launch:
     """Every method raises `Denied` where the engine must not start."""
 
-    workload: Workload
+    workload: Workload = field(repr=False)  # its arguments and variables may hold keys
     options: Options
     draft_model: str | None  # a checkpoint to load beside the target's
 
@@ -107,9 +107,10 @@ def _refused_keyword(key: str, value: object) -> Finding:
 
 def _complete(plan: Plan) -> EnginePlan:
     """The same values, under types that promise the runtime no None."""
-    complete = EnginePlan(**vars(plan))
-    drafter = plan.drafter and EngineDrafter(
-        **vars(plan.drafter) | {"graphs": EngineGraphs(**vars(plan.drafter.graphs))}
-    )
-    encoder = plan.encoder and EngineEncoder(**vars(plan.encoder))
-    return replace(complete, graphs=EngineGraphs(**vars(plan.graphs)), drafter=drafter, encoder=encoder)
+    values: dict[str, Any] = {**vars(plan), "graphs": EngineGraphs(**vars(plan.graphs))}
+    if plan.drafter:
+        drafter: dict[str, Any] = {**vars(plan.drafter), "graphs": EngineGraphs(**vars(plan.drafter.graphs))}
+        values["drafter"] = EngineDrafter(**drafter)
+    if plan.encoder:
+        values["encoder"] = EngineEncoder(**vars(plan.encoder))
+    return EnginePlan(**values)

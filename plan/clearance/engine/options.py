@@ -30,6 +30,7 @@ class Options:
     enable_auto_tool_choice: bool = False
     tool_call_parser: str | None = None
     reasoning_parser: str | None = None
+    mm_processor_kwargs: Mapping[str, Any] = field(default_factory=dict)
     allowed_media_domains: tuple[str, ...] = ()
     enable_prompt_tokens_details: bool = False
     enable_force_include_usage: bool = False

@@ -25,9 +25,8 @@ MODE = "compilation_config.cudagraph_mode"
 SIZES = "compilation_config.cudagraph_capture_sizes"
 LARGEST = "compilation_config.max_cudagraph_capture_size"
 
-# On a CPU a padded row costs as much as a real one, so every small batch has a graph of its own. Above these sizes
-# the arithmetic dwarfs what a graph saves.
-_CPU_LADDER = (*range(1, 9), *range(12, 33, 4), *range(40, 1025, 8))
+# A CPU replay skips padded rows, so doubling is fine enough. Above 64 rows the arithmetic dwarfs what a graph saves.
+_CPU_LADDER = tuple(2**power for power in range(17))
 _CPU_LARGEST, _GPU_LARGEST = 64, 512
 
 

@@ -170,7 +170,7 @@ def _pod(subject: Subject, container: Mapping[str, Any], env: list[Any], device:
     shm = [mount for mount in mappings(container.get("volumeMounts")) if mount.get("mountPath") == "/dev/shm"]
     sidecars = [one for one in mappings(pod.get("containers")) if one is not container]
     others = [*sidecars, *mappings(pod.get("initContainers"))]
-    shared = {mount.get("name") for one in others for mount in mappings(one.get("volumeMounts"))}
+    shared = [mount.get("name") for one in others for mount in mappings(one.get("volumeMounts"))]
     unused = [volume_of(mount, pod) for mount in shm if mount.get("name") not in shared]
     own = {
         kind: {key: value for key, value in mapping(subject.template, "metadata", kind).items() if GROUP not in key}

@@ -85,7 +85,7 @@ class _Builder:
 
     def build(self, text: str) -> Iterator[Document]:
         for event in yaml.parse(text, _LOADER):
-            line = event.start_mark.line + 1
+            line = event.start_mark.line + 1 if event.start_mark else 0
             if isinstance(event, yaml.ScalarEvent):
                 self._scalar(event, line)
             elif isinstance(event, yaml.CollectionStartEvent):
@@ -187,10 +187,12 @@ def _explain(error: yaml.MarkedYAMLError, text: str) -> str:
     hint = ""
     if "{{" in lines[number]:
         hint = "; render a template first, as `helm template` does"
+    elif lines[number].lstrip().startswith("```"):
+        hint = "; remove the Markdown fence"
     elif "\t" in lines[number]:
         hint = "; indent with spaces, not tabs"
-    elif re.search("[\u00a0\u2018\u2019\u201c\u201d]", lines[number]):
-        hint = "; the line has curly quotes or no-break spaces, as text pasted from a document does"
+    elif re.search("[\u00a0\u2018\u2019\u201c\u201d]", "".join(lines[max(number - 1, 0) : number + 1])):
+        hint = "; this line or the one before has curly quotes or no-break spaces, as pasted text often does"
     elif error.context_mark and error.context_mark.line != number:
         hint = f" ({error.context} that starts on line {error.context_mark.line + 1})"
     return f"line {number + 1}: it is not YAML: {error.problem}{hint}"

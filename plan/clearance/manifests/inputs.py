@@ -41,6 +41,8 @@ def read_paths(paths: Sequence[str], defaults: Defaults) -> Inputs:
                 inputs.subjects.append(replace(_script_subject(content, defaults), file=name))
             else:
                 found = documents(content)
+                if name == "-" and not found:
+                    raise Unreadable("standard input is empty; did the command before the pipe fail?")
                 resources += [(name, item, document) for document in found for item in _items(document.value)]
         except Unreadable as error:
             inputs.unreadable.append(f"{name}: {error}")

@@ -136,7 +136,7 @@ class _Container:
         workload = Workload(
             engine=found.engine,
             facts_id=said.get("model"),
-            own_hub_access=env.reaches_more_models or found.in_shell or "workingDir" in self.container,
+            own_hub_access=env.reaches_more_models or bool(found.preamble) or "workingDir" in self.container,
             version=version if found.engine == "vllm" else None,
             image=self.image,
             fields=Settings(args_field=self.field, has_fields=False),

@@ -46,7 +46,8 @@ Found = Server | Opaque | None
 
 
 def find_server(words: Sequence[str], env: Mapping[str, str | None], shells: int = 0) -> Found:
-    env, wrappers = dict(env), []
+    env = dict(env)
+    wrappers: list[str] = []
     for index, word in enumerate(words):
         program, rest = word.rpartition("/")[2], tuple(words[index + 1 :])
         if assignment := _ASSIGNMENT.fullmatch(word):
@@ -143,7 +144,8 @@ def find_in_script(
                 servers.append(found)
             else:
                 doubt = found or doubt
-                scope.programs.append(words[0].replace(UNRESOLVED, ""))
+                is_script = words[0] in _SHELLS and len(words) > 1
+                scope.programs.append(words[is_script].replace(UNRESOLVED, ""))
     except ShellError as error:
         return Opaque(f"the script cannot be split: {error}", certain=_MENTION.search(text) is not None)
     if len(servers) > 1:

@@ -104,7 +104,8 @@ def check_fit(case: Case, plan: Plan, used: Footprint) -> list[Finding]:
         message = f"one request of {length:,} tokens needs about {size(likely)} of cache, and about "
         message += f"{size(max(room.likely, 0))} is left beside {size(used.weights.likely)} of weights"
         return [TIGHT(field, message, _cache_fix(case, plan, used))]
-    if used.fixed_cache and used.budget and used.weights.likely + used.fixed_cache > used.budget:
+    is_stated = "kv_cache_memory_bytes" in settings or plan.memory.measured_cache_bytes is None
+    if is_stated and used.fixed_cache and used.budget and used.weights.likely + used.fixed_cache > used.budget:
         message = f"{size(used.weights.likely)} of weights and a cache of {size(used.fixed_cache)} exceed the "
         return [TIGHT(_hardware_field(case), message + _allowance(case, plan, used), "ask for a smaller cache")]
     return []

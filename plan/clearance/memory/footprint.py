@@ -47,7 +47,8 @@ def footprint(case: Case, plan: Plan, *, tensor: int | None = None) -> Footprint
     if case.hardware and case.hardware.is_cpu:
         container = device or case.workload.memory_limit
         device = budget = container and container // tensor
-    elif device and fixed_cache is None:
+    has_share = plan.engine == "clearance" or not (case.hardware and case.hardware.is_cpu)
+    if device and has_share and case.settings.get("kv_cache_memory_bytes") is None:
         budget = int(device * min(plan.gpu_memory_utilization or 1, 1))
     overhead = _overhead(case, model, plan, tensor)
     return Footprint(

@@ -11,8 +11,24 @@ _FLOAT_BYTES = {"F32": 4, "BF16": 2, "F16": 2}
 _FEWEST_BITS = 1.5  # for a quantisation that we cannot read
 
 # Families whose shapes `count_parameters` is known to read rightly, so that nearly all of its count is certain.
-_COUNTED = ("llama", "qwen", "mistral", "mixtral", "gemma", "deepseek_v2", "deepseek_v3", "kimi_k2", "gpt_oss", "opt")
-_COUNTED += ("glm4_moe", "glm_moe", "minimax_m2", "mimo_v2", "nemotron_h", "phi3")
+_COUNTED = (
+    "llama",
+    "qwen",
+    "mistral",
+    "mixtral",
+    "gemma",
+    "deepseek_v2",
+    "deepseek_v3",
+    "kimi_k2",
+    "gpt_oss",
+    "opt",
+    "glm4_moe",
+    "glm_moe",
+    "minimax_m2",
+    "mimo_v2",
+    "nemotron_h",
+    "phi3",
+)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from clearance.hardware import is_other_vendor
 from clearance.model import Gap, Missing
 from clearance.workload import Workload
 
-NOT_FOUND = rule("model-not-found", "model", "error", "The hub has no such model or revision.")
+NOT_FOUND = rule("model-not-found", "model", "error", "There is no such model, revision or folder.")
 NO_ACCESS = rule("model-no-access", "model", "unchecked", "The model is gated or private, so its config is unread.")
 UNAVAILABLE = rule("model-facts-missing", "model", "unchecked", "The model's config could not be read.")
 NO_ACCELERATOR = rule("accelerator-missing", "pod", "unchecked", "No accelerator is named.")
@@ -25,6 +25,10 @@ def missing_model(workload: Workload, field: str, name: str | None, missing: Mis
     """Say why there are no facts. It is an error only where the pod is sure to meet the same answer."""
     subject = name or "the model"
     skipped = "so context, memory, parallelism and architecture checks did not run"
+    if missing.gap is Gap.NOT_FOUND and subject.startswith(("/", ".")):
+        if workload.in_pod:
+            return NOT_FOUND(field, missing.detail, "correct the path, or mount the volume that holds it")
+        missing = Missing(Gap.NOT_ON_HUB)  # the command may be meant for another machine
     if missing.gap is Gap.NOT_FOUND:
         if workload.in_pod or not workload.own_hub_access:
             return NOT_FOUND(field, missing.detail, "correct the name, or give a token if the model is private")
@@ -33,10 +37,8 @@ def missing_model(workload: Workload, field: str, name: str | None, missing: Mis
     if missing.gap is Gap.NO_ACCESS:
         fix = "accept the model's terms on the hub, and give a token in model.tokenSecretRef or HF_TOKEN"
         if workload.in_pod:
-            return NO_ACCESS(
-                field, f"{subject} is gated or private, and the hub refused us", fix, severity=Severity.ERROR
-            )
-        return NO_ACCESS(field, f"{subject} is gated or private, {skipped}", fix)
+            return NO_ACCESS(field, f"the hub refuses the pod access to {subject}", fix, severity=Severity.ERROR)
+        return NO_ACCESS(field, f"the hub refuses access to {subject}, which may be gated or private, {skipped}", fix)
     facts_field = "model.id or model.configMapRef" if workload.fields.has_fields else "serving.clearance.dev/model"
     cause, fix = {
         Gap.HUB_DOWN: (f"the hub did not answer for {subject}", "try again, or check HF_ENDPOINT and the network"),

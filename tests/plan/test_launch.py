@@ -1,0 +1,88 @@
+"""The runtime's way in."""
+
+import json
+
+import pytest
+
+from clearance import hardware
+from clearance.containers import expand
+from clearance.engine.flags import TABLE, usage
+from clearance.engine.launch import Launch
+from clearance.findings import Denied
+from clearance.model import Facts, Gap, Missing, ModelFacts
+from tests.plan import shapes
+from tests.plan.resolving import ours
+
+FACTS = Facts(ModelFacts(shapes.DENSE, "org/model"))
+H100 = hardware.named("H100-80GB")
+
+
+def test_the_pods_arguments_give_the_admitted_plan():
+    admitted = ours(
+        args=["-cc.max_cudagraph_capture_size=12", "--max_num_seq", "64", "--chat-template", "$$(A) $5"],
+        maxModelLen="16K",
+        enforceEager=False,
+        compilation={"captureSizes": [5, 12]},
+        speculative={"method": "ngram", "numTokens": 2},
+    )
+    launch = Launch.from_argv([expand(word, {"A": "wrong"}) for word in admitted.argv], admitted.env)
+    assert launch.resolve(FACTS, H100).plan.to_json() == admitted.plan.to_json()
+    assert launch.options.chat_template == "$(A) $5"
+
+
+def test_a_waiver_reaches_the_engine():
+    admitted = ours(maxModelLen="64K", admission={"waive": ["context-too-long"]})
+    assert Launch.from_argv(admitted.argv, admitted.env).resolve(FACTS, H100).plan.max_model_len == 65536
+    with pytest.raises(Denied, match="context-too-long"):
+        Launch.from_argv(admitted.argv, {}).resolve(FACTS, H100)
+
+
+def test_keywords_are_flags():
+    launch = Launch.from_keywords(
+        "org/model",
+        served_model_name=["a", "b"],
+        hf_overrides={"rope_scaling": {"rope_type": "yarn", "factor": 2}},
+        enable_prefix_caching=False,
+        max_model_len=-1,
+        seed=None,
+        speculative_config={"model": "org/draft", "num_speculative_tokens": 2, "revision": "v1"},
+    )
+    plan = launch.resolve(Facts(FACTS.target, ModelFacts(shapes.DRAFT | {"max_position_embeddings": 10**5})), H100).plan
+    assert (plan.max_model_len, plan.enable_prefix_caching, plan.query_len) == (81920, False, 3)
+    assert (launch.options.served_model_name, launch.options.seed) == (("a", "b"), None)
+    assert (launch.draft_model, launch.options.draft_revision) == ("org/draft", "v1")
+
+
+@pytest.mark.parametrize(
+    ("keywords", "text"),
+    [
+        ({"max_model_length": 8}, "use max_model_len"),
+        ({"trust_remote_code": True}, "never runs a model's own code"),
+        ({"enable_chunked_prefill": False}, "always chunks"),
+        ({"block_size": 32}, "use 16"),
+    ],
+)
+def test_other_keywords_are_refused(keywords, text):
+    with pytest.raises(Denied, match=text):
+        Launch.from_keywords("org/model", **keywords)
+
+
+def test_the_key_comes_from_the_flag_or_the_variable_and_is_never_shown():
+    env = {"VLLM_API_KEY": "from-variable"}
+    assert Launch.from_argv(["m"], env).options.api_key == ("from-variable",)
+    launch = Launch.from_argv(["m", "--api-key", "from-flag"], env)
+    assert launch.options.api_key == ("from-flag",)
+    assert "from-" not in repr(launch)
+
+
+def test_it_needs_a_model_and_its_facts(tmp_path):
+    with pytest.raises(Denied, match="no model is named"):
+        Launch.from_argv(["--port", "80"], {})
+    with pytest.raises(Denied, match="the hub did not answer"):
+        Launch.from_argv(["org/model"], {}).resolve(Facts(Missing(Gap.HUB_DOWN)), H100)
+    (tmp_path / "config.json").write_text(json.dumps(shapes.SMALL))
+    assert Launch.from_keywords(tmp_path).facts().target.num_layers == 30
+
+
+def test_the_usage_names_every_flag():
+    assert all(name in usage() for name in TABLE.flags)

@@ -1,0 +1,135 @@
+"""The fact loader, against a hub on loopback."""
+
+import json
+import threading
+from dataclasses import replace
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from clearance.hub import HubConfig
+from clearance.loader import FactLoader, from_config_map
+from clearance.model import Gap
+from clearance.resolve import resolve
+from tests.plan import shapes
+from tests.plan.resolving import workload
+
+COMMIT = "a" * 40
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.paths.append(self.path)
+        name = self.path.removeprefix("/api/models").split("/")[2]
+        if name == "slow":
+            self.server.wake.wait(120)
+        if self.path.startswith("/api/models"):
+            return self.reply(200, {"safetensors": {"parameters": {"BF16": 8 * 10**9}}})
+        if name == "gated" and self.headers["authorization"] != "Bearer hf_good":
+            return self.reply(401, {}, {"x-error-code": "GatedRepo"})
+        if "/resolve/main/" not in self.path and "/resolve/" in self.path:
+            return self.reply(404, {}, {"x-error-code": "RevisionNotFound"})
+        if name in ("model", "gated", "slow"):
+            return self.reply(307, {}, {"location": "/cache/copy/config.json", "x-repo-commit": COMMIT})
+        replies = {
+            "copy": (200, shapes.DENSE),
+            "absent": (401, {}),
+            "failing": (503, {}),
+            "bare": (404, {}, {"x-error-code": "EntryNotFound"}),
+            "garbled": (200, [1]),
+            "huge": (200, {"padding": "x" * 2**22}),
+            "moved": (302, {}, {"location": f"http://localhost:{self.server.server_port}/cache/copy/config.json"}),
+        }
+        return self.reply(*replies[name])
+
+    def reply(self, status, body, headers=None):
+        self.send_response(status)
+        for name, value in (headers or {}).items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(json.dumps(body).encode())
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def hub():
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.paths, server.wake = [], threading.Event()
+        server.config = HubConfig(f"http://127.0.0.1:{server.server_port}", deadline=60)
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.wake.set()
+        server.shutdown()
+
+
+def test_facts_are_fetched_once(hub):
+    loader = FactLoader(hub.config)
+    facts = loader.facts_for(workload())
+    assert (facts.target.num_layers, facts.target.parameters) == (36, {"BF16": 8 * 10**9})
+    assert resolve(workload(), facts).commit == COMMIT
+    assert loader.facts_for(workload()).target is facts.target
+    assert len(hub.paths) == 3
+
+
+def test_each_failure_keeps_its_own_cause(hub):
+    loader = FactLoader(hub.config)
+    expected = {"gated": Gap.NO_ACCESS, "absent": Gap.NOT_FOUND, "failing": Gap.HUB_DOWN, "moved": Gap.HUB_DOWN}
+    expected |= dict.fromkeys(("bare", "garbled", "huge"), Gap.UNREADABLE)
+    assert {name: loader.load(f"org/{name}").gap for name in expected} == expected
+    assert "no revision v9" in loader.load("org/model", "v9").detail
+    assert not any("copy" in path for path in hub.paths)
+
+
+def test_a_token_opens_a_gated_model(hub):
+    assert FactLoader(replace(hub.config, token="hf_good")).load("org/gated").num_layers == 36
+    assert "hf_" not in FactLoader(replace(hub.config, token="hf_a\nb")).load("org/gated").detail
+
+
+def test_a_slow_hub_is_given_up_on_and_its_late_answer_kept(hub):
+    loader = FactLoader(hub.config)
+    assert loader.load("org/slow", until=0).gap is Gap.HUB_DOWN
+    hub.wake.set()
+    assert loader.load("org/slow").commit == COMMIT
+    assert sum("/resolve/" in path for path in hub.paths) == 1
+
+
+def test_a_hub_that_is_down(hub):
+    hub.shutdown()
+    hub.server_close()
+    assert FactLoader(hub.config).load("org/model").gap is Gap.HUB_DOWN
+
+
+@pytest.mark.parametrize("name", ["s3://bucket/model", "../model", "org/../model", "a/b/c", "org/model?x=1"])
+def test_what_is_no_hub_id_never_reaches_the_hub(hub, name):
+    assert (FactLoader(hub.config).load(name).gap, hub.paths) == (Gap.NOT_ON_HUB, [])
+
+
+def test_a_path_is_read_only_where_the_disk_is_the_pods(hub, models_dir):
+    folder = str(models_dir / "Qwen/Qwen3-8B")
+    assert FactLoader(hub.config).load(folder).gap is Gap.NOT_ON_HUB
+    assert FactLoader(hub.config, local=True).load(folder).num_layers == 36
+    assert FactLoader(hub.config, local=True).load(folder + "-typo").gap is Gap.NOT_FOUND
+
+
+def test_a_copy_takes_the_originals_facts_but_not_its_commit(hub):
+    copy = workload(model={"source": "pvc://weights/qwen", "id": "org/model"})
+    resolution = resolve(copy, FactLoader(hub.config).facts_for(copy))
+    assert (resolution.plan.max_model_len, resolution.commit) == (40960, None)
+    assert resolution.argv == ("/mnt/models/qwen", "--served-model-name", "pvc://weights/qwen")
+
+
+def test_offline_reads_what_was_downloaded(hub, tmp_path):
+    folder = tmp_path / "models--org--model"
+    (folder / "snapshots" / COMMIT).mkdir(parents=True)
+    (folder / "snapshots" / COMMIT / "config.json").write_text(json.dumps(shapes.SMALL))
+    (folder / "refs").mkdir()
+    (folder / "refs/main").write_text(COMMIT)
+    env = {"HF_ENDPOINT": hub.config.endpoint, "HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path), "HF_TOKEN": "x"}
+    loader = FactLoader(HubConfig.from_env(env))
+    assert (loader.load("org/model").num_layers, loader.load("org/other").gap, hub.paths) == (30, Gap.OFFLINE, [])
+
+
+def test_a_config_map_from_a_later_format_is_not_misread():
+    assert "version 2" in from_config_map({"version": "2", "config.json": "{}"}, "m").detail
