@@ -16,6 +16,7 @@ from pathlib import Path
 
 import torch
 
+from benchmarks.gpu_check import encoder
 from benchmarks.gpu_check.engines import PeerRate, our_engine, release_memory, transformers_rate
 from benchmarks.gpu_check.report import Row, table
 from benchmarks.gpu_check.workloads import FULL, TINY, Workload
@@ -86,6 +87,10 @@ class Check:
             what = f"{self.work.small.name}, batch 1, {mode}"
             yield Row(what, f"{rate:.0f} tok/s", f"eager: {eager:.0f} tok/s", rate / eager, target=3)
 
+    def encoder(self) -> Iterator[Row]:
+        yield encoder.measure(self.work, self.folder)
+        release_memory()
+
     def _vllm_rate(self) -> PeerRate:
         result = self.folder / "vllm.json"
         if status := _run_module(["benchmarks.gpu_check.engines", str(self.small), str(result)], self.seconds_left):
@@ -141,7 +146,7 @@ def main(argv: list[str] | None = None) -> int:
 
     with tempfile.TemporaryDirectory() as folder:
         check = Check(work, Path(folder))
-        parts = check.tests, check.kernels, check.bandwidth, check.modes, check.throughput
+        parts = check.tests, check.kernels, check.bandwidth, check.modes, check.encoder, check.throughput
         rows = [row for part in parts for row in check.run(part)]
     where = "Tiny shapes on a CPU, so the figures mean nothing" if work is TINY else torch.cuda.get_device_name()
     print(f"\n{where}; torch {torch.__version__}\n\n{table(rows)}")

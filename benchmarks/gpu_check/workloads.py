@@ -4,6 +4,7 @@ import json
 import random
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -30,8 +31,9 @@ class Qwen3:
     def cached_per_token(self) -> int:
         return 2 * self.layers * self.kv_heads * self.head_dim
 
-    def save_config(self, parent: Path) -> Path:
-        config = {
+    @property
+    def config(self) -> dict[str, Any]:
+        return {
             "architectures": ["Qwen3ForCausalLM"],
             "model_type": "qwen3",
             "num_hidden_layers": self.layers,
@@ -48,10 +50,47 @@ class Qwen3:
             "rope_theta": 1_000_000,
             "torch_dtype": "bfloat16",
         }
-        folder = parent / self.name
-        folder.mkdir(exist_ok=True)
-        (folder / "config.json").write_text(json.dumps(config))
-        return folder
+
+    def save_config(self, parent: Path) -> Path:
+        return _save(parent / self.name, self.config)
+
+
+@dataclass(frozen=True)
+class Tower:
+    """A vision encoder of the Qwen3-VL family."""
+
+    name: str
+    layers: int
+    hidden: int
+    heads: int
+    image_side: int  # in tokens
+
+    def save_config(self, parent: Path, text: Qwen3) -> Path:
+        tower = {
+            "depth": self.layers,
+            "hidden_size": self.hidden,
+            "intermediate_size": 4 * self.hidden,
+            "num_heads": self.heads,
+            "patch_size": 16,
+            "temporal_patch_size": 2,
+            "spatial_merge_size": 2,
+            "num_position_embeddings": 2304,
+            "out_hidden_size": text.hidden,
+        }
+        config = {
+            "architectures": ["Qwen3VLForConditionalGeneration"],
+            "model_type": "qwen3_vl",
+            "image_token_id": text.vocab - 1,
+            "text_config": text.config | {"architectures": None, "model_type": "qwen3_vl_text"},
+            "vision_config": tower,
+        }
+        return _save(parent / self.name, config)
+
+
+def _save(folder: Path, config: dict[str, Any]) -> Path:
+    folder.mkdir(exist_ok=True)
+    (folder / "config.json").write_text(json.dumps(config))
+    return folder
 
 
 @dataclass(frozen=True)
@@ -66,6 +105,7 @@ class Workload:
     dtype: torch.dtype  # of the kernels' inputs
     large: Qwen3
     small: Qwen3
+    tower: Tower
     requests: int
     lengths: tuple[int, int]  # of prompts and of replies
     decode_tokens: int
@@ -88,6 +128,7 @@ FULL = Workload(
     dtype=torch.bfloat16,
     large=Qwen3("Qwen3-8B", layers=36, hidden=4096, intermediate=12_288, heads=32),
     small=Qwen3("Qwen3-0.6B", layers=28, hidden=1024, intermediate=3072, heads=16, tied=True),
+    tower=Tower("Qwen3-VL-2B's encoder", layers=24, hidden=1024, heads=16, image_side=16),
     requests=256,
     lengths=(100, 1024),
     decode_tokens=128,
@@ -102,6 +143,7 @@ TINY = Workload(
     dtype=torch.float32,
     large=_TINY_MODEL,
     small=_TINY_MODEL,
+    tower=Tower("tiny encoder", layers=1, hidden=32, heads=2, image_side=2),
     requests=4,
     lengths=(4, 16),
     decode_tokens=4,

@@ -7,6 +7,7 @@ import torch
 import triton
 
 WARP = 32
+HOPPER = 90  # its matrix instructions read shared memory, which leaves registers for larger tiles
 
 
 def ceil_div(count: int, size: int) -> int:
@@ -40,4 +41,4 @@ def capability(device: torch.device) -> int:
         return int(10 * _properties(device).major + _properties(device).minor)
     if device.type == "meta":  # compiling ahead of time
         return int(triton.runtime.driver.active.get_current_target().arch)
-    return 90
+    return HOPPER

@@ -39,7 +39,8 @@ def room_for_graphs(plan: EnginePlan, step_bytes: int, layers: int) -> int:
         keys = graph_keys(plan.drafter.graphs, (1, plan.query_len), plan.max_num_seqs)
         room += _room_for(keys, plan, step_bytes, layers if plan.drafter.method == "draft_model" else 1)
     if plan.encoder and plan.encoder.token_budgets:
-        room += POOL_BYTES + step_bytes + len(plan.encoder.token_budgets) * layers * GRAPH_BYTES_PER_LAYER
+        # The encoder sets aside its own activations.
+        room += POOL_BYTES + len(plan.encoder.token_budgets) * layers * GRAPH_BYTES_PER_LAYER
     return room
 
 

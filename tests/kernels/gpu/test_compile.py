@@ -61,5 +61,10 @@ def test_attention_uses_tensor_cores_and_asynchronous_loads(report, capability, 
     assert "cp.async.cg" in ptx["decode_kernel"]
 
 
+def test_encoder_attention_loads_whole_vectors_of_narrow_heads(report):
+    kernels = [kernel for kernel in report["compiled"] if kernel["name"] == "packed_attention_kernel"]
+    assert kernels and all("cp.async.cg" in kernel["ptx"] for kernel in kernels)
+
+
 def test_the_installation_check_passes(pytestconfig):
     assert "for sm_90" in run_without_interpreter(pytestconfig.rootpath, "clearance_kernels.gpu.compile")

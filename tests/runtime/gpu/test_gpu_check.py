@@ -17,7 +17,7 @@ def test_the_tiny_form_measures_every_row(capsys):
     assert main(["--tiny"]) == 0
     rows = [line.split("|")[1:-1] for line in capsys.readouterr().out.splitlines() if line.startswith("|")][2:]
     measured = " ".join(what + beside for what, _, beside, ratio, _ in rows if ratio.strip())
-    for name in ("RMSNorm", "SiLU", "RoPE", "prefill", "decode", "a copy", "transformers", *MODES):
+    for name in ("RMSNorm", "SiLU", "RoPE", "prefill", "decode", "a copy", "encoder", "transformers", *MODES):
         assert name in measured
     assert sum("to ready" in what for what, *_ in rows) == 2
 

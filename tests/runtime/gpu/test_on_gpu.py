@@ -7,6 +7,7 @@ import torch
 
 from tests.runtime.architectures.tiny import TINY
 from tests.runtime.checkpoints import assert_matches, generate, open_engine, random_prompts, reference_logits
+from tests.runtime.vision.tiny import answer, assert_sees_like_transformers, picture, save_vision_model
 
 pytestmark = pytest.mark.gpu
 
@@ -31,6 +32,15 @@ def test_other_architectures_generate_the_tokens_of_transformers(tmp_path, name)
     model = TINY[name](tmp_path)
     with open_on_gpu(tmp_path) as engine:
         assert_matches(model, PROMPTS, generate(engine, PROMPTS, 12, stagger=2))
+
+
+def test_encoder_graphs_see_like_transformers(tmp_path):
+    model = save_vision_model(tmp_path, "qwen3_vl")
+    galleries = [[picture(2, 3), picture(1, 2)], [picture(5, 5)]]
+    compilation = {"cudagraph_mm_encoder": True, "encoder_cudagraph_token_budgets": [4, 16]}
+    with open_on_gpu(tmp_path, compilation_config=compilation) as engine:
+        assert_sees_like_transformers(model, galleries, answer(engine, galleries))
+    assert engine.stats.encoder["replays"] and engine.stats.encoder["eager"]
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from clearance_kernels.gpu.attention import decode_kernel, merge_splits_kernel, prefill_kernel
-from clearance_kernels.gpu.sizing import capability, ceil_div, multiprocessors, power_of_two
+from clearance_kernels.gpu.sizing import HOPPER, capability, ceil_div, multiprocessors, power_of_two
 from clearance_kernels.metadata import BLOCK_SIZE, AttentionMetadata, require
 from clearance_kernels.ops.attention import paged_attention
 
@@ -15,7 +15,6 @@ _MAX_DECODE_ROWS = 64  # of (token, head of the group), in one request
 _MAX_SPLITS = 64
 _PROGRAMS_PER_MULTIPROCESSOR = 3
 _SMALLEST_DOT = 16
-_HOPPER = 90
 
 
 @memoise
@@ -34,7 +33,7 @@ def _tilings(head_dim: int, element_size: int, architecture: int) -> tuple[dict[
         return tiling(16, keys, 4, 2), tiling(32, keys, 8, 2)
     if tile_dim > 128:
         return tiling(16, 32, 4, 3), tiling(64, 32, 8, 3)
-    if architecture == _HOPPER:
+    if architecture == HOPPER:
         return tiling(16, 64, 4, 5), tiling(128, 64, 8, 5)
     return tiling(16, 64, 4, 3), tiling(128, 32, 8, 5)
 

@@ -7,7 +7,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from clearance_kernels.gpu.sizing import ceil_div, power_of_two
+from clearance_kernels.gpu.sizing import HOPPER, capability, ceil_div, power_of_two
 from clearance_kernels.ops.packed_attention import packed_attention
 
 
@@ -21,18 +21,21 @@ def packed_attention_kernel(
     items: tl.tensor,
     num_rows: tl.tensor,
     scale: tl.tensor,
-    q_row_stride: tl.tensor,
-    q_head_stride: tl.tensor,
-    k_row_stride: tl.tensor,
-    k_head_stride: tl.tensor,
-    v_row_stride: tl.tensor,
-    v_head_stride: tl.tensor,
+    Q_ROW_STRIDE: tl.constexpr,
+    Q_HEAD_STRIDE: tl.constexpr,
+    K_ROW_STRIDE: tl.constexpr,
+    K_HEAD_STRIDE: tl.constexpr,
+    V_ROW_STRIDE: tl.constexpr,
+    V_HEAD_STRIDE: tl.constexpr,
     HEAD_DIM: tl.constexpr,
     TILE_ROWS: tl.constexpr,
     TILE_KEYS: tl.constexpr,
     TILE_DIM: tl.constexpr,
 ) -> None:
-    """The grid is (tiles of rows, heads). Scores are in base 2: `scale` includes log2(e)."""
+    """The grid is (tiles of rows, heads). Scores are in base 2: `scale` includes log2(e).
+
+    Strides are constants: of other integers Triton notices only multiples of 16, and would not vectorise heads of 72.
+    """
     head = tl.program_id(1).to(tl.int64)
     rows = tl.program_id(0) * TILE_ROWS + tl.arange(0, TILE_ROWS)
     dims = tl.arange(0, TILE_DIM)[None, :]
@@ -47,16 +50,18 @@ def packed_attention_kernel(
 
     wide_rows = rows.to(tl.int64)[:, None]
     inside = (rows < num_rows)[:, None] & (dims < HEAD_DIM)
-    queries = tl.load(q + wide_rows * q_row_stride + head * q_head_stride + dims, inside, 0.0)
+    queries = tl.load(q + wide_rows * Q_ROW_STRIDE + head * Q_HEAD_STRIDE + dims, inside, 0.0)
     weighted = tl.full((TILE_ROWS, TILE_DIM), 0.0, tl.float32)
     peak = tl.full((TILE_ROWS,), -1e30, tl.float32)  # finite, so that no infinity is subtracted from another
     total = tl.full((TILE_ROWS,), 0.0, tl.float32)
-    for tile in range(tl.min(first, 0), end, TILE_KEYS):
-        key_rows = tile + tl.arange(0, TILE_KEYS)
+    # Counted from 0: when a loop starts at the result of a reduction, Triton 3.9 stops vectorising its loads.
+    begin = tl.min(first, 0)
+    for offset in range(0, end - begin, TILE_KEYS):
+        key_rows = begin + offset + tl.arange(0, TILE_KEYS)
         present = (key_rows < end)[:, None] & (dims < HEAD_DIM)
         wide_keys = key_rows.to(tl.int64)[:, None]
-        keys = tl.load(k + wide_keys * k_row_stride + head * k_head_stride + dims, present, 0.0)
-        values = tl.load(v + wide_keys * v_row_stride + head * v_head_stride + dims, present, 0.0)
+        keys = tl.load(k + wide_keys * K_ROW_STRIDE + head * K_HEAD_STRIDE + dims, present, 0.0)
+        values = tl.load(v + wide_keys * V_ROW_STRIDE + head * V_HEAD_STRIDE + dims, present, 0.0)
         scores = tl.dot(queries, tl.trans(keys), input_precision="ieee") * scale
         visible = (key_rows[None, :] >= first[:, None]) & (key_rows[None, :] < last[:, None])
         scores = tl.where(visible, scores, float("-inf"))
@@ -73,14 +78,18 @@ def packed_attention_kernel(
 def _packed_attention(q: Tensor, k: Tensor, v: Tensor, starts: Tensor, scale: float) -> Tensor:
     rows, heads, head_dim = q.shape
     out = q.new_empty(q.shape)
-    tile_rows, tile_keys = (32, 16) if q.element_size() == 4 else (128, 32)
+    tile_dim = max(power_of_two(head_dim), 16)
+    if q.element_size() == 4 or tile_dim > 128:
+        tile_rows, tile_keys = 32, 16
+    else:
+        tile_rows, tile_keys = 128, 64 if tile_dim <= 64 or capability(q.device) == HOPPER else 32
     packed_attention_kernel[ceil_div(rows, tile_rows), heads](
         *(out, q, k, v, starts, len(starts) - 1, rows, scale * math.log2(math.e)),
         *(stride for x in (q, k, v) for stride in x.stride()[:2]),
         HEAD_DIM=head_dim,
         TILE_ROWS=tile_rows,
         TILE_KEYS=tile_keys,
-        TILE_DIM=max(power_of_two(head_dim), 16),
+        TILE_DIM=tile_dim,
         num_warps=8,
         num_stages=3,
     )

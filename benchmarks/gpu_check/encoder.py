@@ -1,0 +1,43 @@
+"""A vision encoder's graph beside its eager execution."""
+
+import statistics
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from benchmarks.gpu_check.report import Row
+from benchmarks.gpu_check.workloads import Workload
+from clearance_kernels.op import use_backend
+from clearance_runtime.engine.engine import Engine
+from clearance_runtime.engine.step import ImageItem
+
+_ROUNDS = 11
+
+
+@torch.inference_mode()
+def measure(work: Workload, parent: Path) -> Row:
+    """By the host's clock, since what a graph saves is the host's time."""
+    tokens = work.tower.image_side**2
+    engine = Engine.from_kwargs(
+        str(work.tower.save_config(parent, work.small)),
+        load_format="dummy",
+        skip_tokenizer_init=True,
+        max_model_len=work.max_model_len,
+        max_num_seqs=1,
+        compilation_config={"cudagraph_mm_encoder": True, "encoder_cudagraph_token_budgets": [tokens]},
+    )
+    assert engine.ranks.worker.encoder is not None
+    graphs = engine.ranks.worker.encoder.graphs
+    side = work.tower.image_side * graphs.tower.shape.merge
+    patches = np.random.default_rng(0).random((side * side, graphs.tower.shape.patch_width), np.float32)
+
+    def milliseconds(budget: int | None) -> float:
+        began = time.perf_counter()
+        graphs.run([ImageItem(patches, (side, side))], budget)[-1, -1].item()  # waits for the device
+        return 1000 * (time.perf_counter() - began)
+
+    with use_backend("TRITON" if work.device == "cuda" else "CPU"):
+        replayed, eager = (statistics.median(milliseconds(budget) for _ in range(_ROUNDS)) for budget in (tokens, None))
+    return Row(f"{work.tower.name}, {tokens} tokens", f"{replayed:.1f} ms", f"eager: {eager:.1f} ms", eager / replayed)
