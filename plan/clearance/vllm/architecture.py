@@ -1,6 +1,5 @@
 """Whether the release has the model's architecture, and can run it in the way asked."""
 
-import re
 from collections.abc import Iterator
 
 from clearance.findings import Finding, Severity, rule
@@ -14,17 +13,13 @@ CONTEXT_RANKS = rule(
     "context-parallel-invalid", "parallelism", "error", "Decode context parallelism does not fit the ranks or KV heads."
 )
 
-# vLLM converts a model that it has into one with another head.
-_HEAD = re.compile(r"(For[A-Z]\w+|(LMHead|Chat|Embedding|Reward)?Model)$")
-
 
 def architecture_exists(s: Scenario) -> Iterator[Finding]:
     name = s.model.architecture if s.model else None
     if name is None or s.traits is not None or s.settings.get("model_impl", "auto") not in ("auto", "vllm"):
         return
-    stem = _HEAD.sub("", name)
-    if any(s.release.traits(stem + head) is not None for head in ("ForCausalLM", "ForConditionalGeneration", "Model")):
-        return
+    if s.model and "speculators_config" in s.model.config:
+        return  # vLLM serves the target that such a draft names
     absence = s.release.history("architectures", name)
     message = f"{s.engine} does not have the architecture {name}{absence.reason if absence else ''}"
     fix = absence.fix.replace(", or remove it", "").replace("remove it, or ", "") if absence else None

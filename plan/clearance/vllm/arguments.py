@@ -24,6 +24,9 @@ REPLACED = rule("flag-replaced", "arguments", "warning", "A later flag or dotted
 CONFIG_IGNORED = rule("config-ignored", "arguments", "warning", "A --config file, or an entry of it, is passed over.")
 CONFIG_UNREAD = rule("config-unread", "arguments", "unchecked", "A --config file cannot be seen before the pod runs.")
 
+# Secrets, and the one flag that adds up when it is repeated.
+_UNREPORTED = ("api_key", "hf_token", "middleware")
+
 
 @dataclass
 class Arguments:
@@ -151,7 +154,7 @@ class _Parser:
             self.report(broken(self.field, f"{flag.name}: {error}", error.fix, category=error.category))
             value = UNKNOWN
         earlier = result.given.get(flag.key)
-        if earlier and result.places[flag.key] and earlier.value != value and flag.key != "api_key":
+        if earlier and result.places[flag.key] and earlier.value != value and flag.key not in _UNREPORTED:
             self._report_replaced(flag, earlier.value, value, dotted=word.dotted)
         result.given[flag.key] = Setting(value, self.field, flag.name)
         result.places.setdefault(flag.key, []).extend(place for item in (word, *values) for place in item.places)
@@ -172,6 +175,8 @@ class _Parser:
         if any(UNRESOLVED in text for text in texts):
             return UNKNOWN
         values = [from_text(flag, text, sizes_in_json=self.table.dialect.sizes_in_json) for text in texts]
+        if flag.nargs and flag.kind == "int" and None in values:
+            raise BadValue("an entry of the list is empty", "give whole numbers")
         if flag.key in self.table.keys and not isinstance(values[0], dict | None):
             raise BadValue(f"{shown(texts[0])} is not a JSON object", 'write its keys as {"key": value}')
         return values[0] if flag.nargs in (None, "?") else values
@@ -183,7 +188,7 @@ class _Parser:
             if lost:
                 message = f"{flag.name} does not merge: {cause}, so it loses {lost}"
                 self.report(REPLACED(self.field, message, f"give all keys in one {flag.name}"))
-        elif UNKNOWN not in (earlier, value) and "token" not in flag.key.split("_"):
+        elif UNKNOWN not in (earlier, value):
             message = f"{flag.name} is given twice, and {shown(value)} replaces {shown(earlier)}"
             self.report(REPLACED(self.field, message, "remove one"))
 

@@ -44,11 +44,17 @@ def choose_backend(s: Scenario, dtype: str | None) -> tuple[str | None, list[Fin
     if s.is_cpu:
         return named or ("CPU_ATTN" if s.has(b.BACKENDS_VALIDATE) else "TORCH_SDPA"), []
     capability = probed_capability(s.capability) if s.capability else None
-    if s.model is None or capability is None or not s.is_sure(KEY, "attention_config.backend"):
-        return named, []
+    if s.model is None or s.capability is None or not s.is_sure(KEY, "attention_config.backend"):
+        return named, []  # the missing fact has a finding of its own
+    if "attention-free" in (s.traits or ()):
+        return None, []
     needs = model_needs(s, s.model, dtype)
-    if needs is None:
-        return named, []
+    if needs is None or capability is None:
+        subject = s.gpu if needs else s.model.architecture or "the model"
+        message = (
+            f"how {s.engine} picks a backend for {subject} is not known, so the backend and graphs are not checked"
+        )
+        return named, [UNCHECKED(s.settings.field(KEY), message, "watch the engine's log on its first start")]
     if not s.has(b.BACKENDS_VALIDATE):
         return early_backends.choose(s, named, needs.layout, needs.head_size, dtype, "sinks" in needs.features)
     if named:
@@ -64,8 +70,8 @@ def named_backend(s: Scenario) -> str | None:
 
 
 def model_needs(s: Scenario, model: ModelFacts, dtype: str | None) -> Needs | None:
-    """None for a model with no attention, or one that goes round the usual selection."""
-    has_own = s.traits is None or "attention-free" in s.traits or _brings_backend(model)
+    """None for a model that goes round the usual selection."""
+    has_own = s.traits is None or _brings_backend(model)
     if has_own or (model.is_mla and (model.head_size not in _MLA_HEAD_SIZES or s.variable("VLLM_MLA_DISABLE"))):
         return None
     head_size = max(model.head_size or 0, model.number("global_head_dim") or 0)

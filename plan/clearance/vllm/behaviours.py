@@ -33,7 +33,6 @@ V0_FALLBACK = Span(before="0.11.0")
 
 # Graph modes
 PIECEWISE_BY_DEFAULT = Span(before="0.11.0")
-GRAPH_SWITCHES = Span(before="0.11.1")  # use_cudagraph and full_cuda_graph
 POOLING_LOWERS_MODE = Span("0.11.1")  # before, it only changed the default
 EMPTY_SPLITTING_LOWERS_MODE = Span("0.11.1")  # before, it turned PIECEWISE into FULL
 PARTITION_KEEPS_MODE = Span("0.11.0", "0.13.0")
@@ -123,7 +122,7 @@ KV_DTYPE_MUST_MATCH = Span("0.33.0")
 DEEPSEEK_V4_NEEDS_NAMED_FP8 = Span("0.20.0", "0.30.0")
 DEEPSEEK_V4_FLASHINFER_IS_EXEMPT = Span("0.24.0")
 FP8_ON_TURING = Span("0.14.0")
-DENSE_BLOCKS_ARE_CHECKED = Span()
+PLAIN_KERNELS_NEED_FLOAT16 = {"awq": Span(before="0.24.0"), "gptq": Span(before="0.22.0")}
 FINER_EXPERT_BLOCKS = Span("0.29.0")
 EXPERT_SHARDS_ARE_PADDED = Span("0.30.0")  # for some named MoE backends
 

@@ -41,8 +41,10 @@ class BadJson(BadValue):
 
 def nearest(name: str, known: Iterable[str]) -> str | None:
     by_lower = {candidate.lower(): candidate for candidate in known}
-    close = get_close_matches(name[:100].lower(), by_lower, n=1, cutoff=0.7)
-    return by_lower[close[0]] if close else None
+    close = get_close_matches(name[:100].lower(), by_lower, n=3, cutoff=0.7)
+    # A longer form of a name, as FLASH_ATTENTION is of FLASH_ATTN, shares its start.
+    alike = (candidate for candidate in close if candidate[:5] == name[:5].lower())
+    return by_lower[next(alike, close[0])] if close else None
 
 
 def suggest(value: str, choices: Iterable[str]) -> str:

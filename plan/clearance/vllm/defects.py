@@ -34,6 +34,10 @@ def _is_full(mode: GraphMode | None) -> bool | None:
     return None if mode is None else mode.decode is GraphMode.FULL
 
 
+def _is_lowered(seen: Evidence) -> bool | None:
+    return None if seen.plan.graphs.mode is None else seen.plan.graphs.mode is not seen.configured_mode
+
+
 def _is_float16(seen: Evidence) -> bool | None:
     return True if seen.plan.dtype == "float16" else None if seen.s.model is None else seen.s.model.dtype == "float16"
 
@@ -45,7 +49,7 @@ def _is_unnamed(seen: Evidence) -> bool | None:
 # None: a missing fact hides the answer.
 CONDITIONS: Mapping[str, Callable[[Evidence], bool | None]] = {
     "aarch64": lambda seen: seen.s.case.hardware is not None and seen.s.case.hardware.cpu_arch == "aarch64",
-    "backend-lowers-mode": lambda seen: seen.plan.graphs.mode and seen.plan.graphs.mode is not seen.configured_mode,
+    "backend-lowers-mode": _is_lowered,
     "backend-unnamed": _is_unnamed,
     "chunked-attention": lambda seen: _has_layers(seen, LayerKind.CHUNKED),
     "context-over-128k": lambda seen: seen.plan.max_model_len is not None and seen.plan.max_model_len > 131072,

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from clearance.findings import Finding, rule
+from clearance.findings import Finding, Severity, rule
 from clearance.rules.context import model_limit
+from clearance.vllm import architecture
 from clearance.vllm import behaviours as b
 from clearance.vllm.drafting import METHOD, MODEL, SPECULATIVE, Drafting, drafts_in_parallel
 from clearance.vllm.scenario import Scenario
@@ -77,6 +78,22 @@ def eagle3_target_supported(s: Scenario, draft: Drafting) -> Iterator[Finding]:
         yield s.report(UNSUPPORTED, METHOD, message, "ngram")
 
 
+def head_architecture_exists(s: Scenario, draft: Drafting) -> Iterator[Finding]:
+    """vLLM puts Eagle or Eagle3 before the architecture of a head, unless its name already has it."""
+    head, prefix = s.case.draft, (draft.method or "").title()
+    if draft.method not in ("eagle", "eagle3") or head is None or head.architecture is None:
+        return
+    is_rewritten = head.mtp_layers or head.model_type.startswith(("eagle", "deepseek", "glm", "speculators"))
+    name = head.architecture if "Eagle" in head.architecture else prefix + head.architecture
+    if not is_rewritten and "speculators_model_type" not in head.config and s.release.traits(name) is None:
+        message = f"as an {draft.method} head, {head.architecture} becomes {name}, which {s.engine} does not have"
+        fix = f"choose a head that was trained for {draft.method}, or another method"
+        severity = Severity.WARNING if s.settings.get("trust_remote_code") else None
+        yield architecture.UNKNOWN(
+            s.settings.field(MODEL), message, fix, severity=severity, category=UNSUPPORTED.category
+        )
+
+
 def method_matches_draft(s: Scenario, draft: Drafting) -> Iterator[Finding]:
     declared = s.case.draft.config.get("speculators_model_type") if s.case.draft else None
     if s.has(b.METHOD_OPTIONS) and declared in ("eagle3", "dflash") and draft.method not in (None, declared):
@@ -91,6 +108,7 @@ def mtp_layers_exist(s: Scenario, draft: Drafting) -> Iterator[Finding]:
         return
     # Some families keep MTP weights without a word of them in the config.
     families = [name.removesuffix("_mtp") for name in s.release.names("speculative-method") if name.endswith("_mtp")]
+    families = [family for family in families if family not in ("nemotron_h", "gemma4")]
     is_mentioned = any(
         value and ("mtp" in key or "nextn" in key) for key, value in {**s.model.config, **s.model.text}.items()
     )
@@ -125,14 +143,14 @@ def draft_takes_pipeline(s: Scenario, draft: Drafting) -> Iterator[Finding]:
     stages = s.ranks("pipeline")
     if stages == 1 or not s.has(b.DRAFT_INHERITS_PIPELINE):
         return
-    architecture = None
+    drafter = None
     if draft.method == "mtp" and draft.model is None:
-        architecture = _MTP_ARCHITECTURES.get(s.model_type)
+        drafter = _MTP_ARCHITECTURES.get(s.model_type)
     elif draft.method == "draft_model" and s.case.draft:
-        architecture = s.case.draft.architecture
-    traits = s.release.traits(architecture or "")
+        drafter = s.case.draft.architecture
+    traits = s.release.traits(drafter or "")
     if traits is not None and "pipeline" not in traits:
-        message = f"in {s.engine} the drafter inherits {stages} pipeline stages, and {architecture} cannot be split"
+        message = f"in {s.engine} the drafter inherits {stages} pipeline stages, and {drafter} cannot be split"
         fix = f"use vLLM {b.DRAFT_INHERITS_PIPELINE.before} or later, or tensor parallelism alone"
         yield RANKS(s.settings.field(METHOD), message, fix)
 
@@ -162,6 +180,7 @@ RULES = (
     ordinary_draft_supported,
     draft_is_text_only,
     eagle3_target_supported,
+    head_architecture_exists,
     method_matches_draft,
     mtp_layers_exist,
     draft_ranks_fit,

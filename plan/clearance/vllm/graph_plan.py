@@ -11,7 +11,16 @@ from clearance.vllm import batching, support
 from clearance.vllm import behaviours as b
 from clearance.vllm.drafting import PARALLEL, SPECULATIVE, Drafting, is_eager
 from clearance.vllm.graph_modes import NONE, PIECEWISE, Outcome, resolve_graphs
-from clearance.vllm.graph_request import COMPILATION, MODE, SIZES, VLLM_COMPILE, GraphRequest, Refusal
+from clearance.vllm.graph_request import (
+    COMPILATION,
+    DECODE_SIZES,
+    MODE,
+    PREFILL_SIZES,
+    SIZES,
+    VLLM_COMPILE,
+    GraphRequest,
+    Refusal,
+)
 from clearance.vllm.graph_settings import asked_mode, graph_request
 from clearance.vllm.graph_sizes import NO_STEP, STEP_CONFLICT
 from clearance.vllm.scenario import Scenario
@@ -65,6 +74,7 @@ def plan_graphs(
     graphs = NO_GRAPHS if outcome.mode is NONE else Graphs(outcome.mode, outcome.sizes if has_sizes else None)
     findings += mode_as_asked(s, outcome.mode, outcome.reasons)
     findings += sizes_as_asked(s, request, outcome) if graphs.capture_sizes is not None else ()
+    findings += lists_as_asked(s, outcome) if graphs.capture_sizes else ()
     findings += drafter_eager_obeyed(s, draft, outcome)
     return GraphPlan(graphs, drafter_graphs(s, draft, request, outcome, graphs), outcome.configured_mode), findings
 
@@ -115,6 +125,20 @@ def sizes_as_asked(s: Scenario, request: GraphRequest, outcome: Outcome) -> Iter
         message = f"with {request.draft_tokens} draft tokens a request takes {request.query_len} tokens a step, "
         message += f"so {short_list(kept)} becomes {short_list(outcome.sizes)}"
         yield s.report(SIZES_ROUNDED, SIZES, message, list(outcome.sizes))
+
+
+def lists_as_asked(s: Scenario, outcome: Outcome) -> Iterator[Finding]:
+    if outcome.lists is None:
+        return
+    lists = (
+        (PREFILL_SIZES, outcome.lists.prefill_tokens, "the token budget"),
+        (DECODE_SIZES, outcome.lists.decode_requests, "the sequence limit"),
+    )
+    for key, kept, limit in lists:
+        if dropped := sorted(set(s.settings.get(key, ())) - set(kept)):
+            yield s.report(
+                SIZES_DROPPED, key, f"{short_list(dropped)} are outside 1 to {limit}, and are dropped", list(kept)
+            )
 
 
 def drafter_eager_obeyed(s: Scenario, draft: Drafting | None, outcome: Outcome) -> Iterator[Finding]:

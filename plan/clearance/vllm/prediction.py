@@ -50,6 +50,7 @@ def simulate(s: Scenario) -> tuple[defects.Evidence, list[Finding]]:
     """The stages are in vLLM's own order, since each takes values from those before it."""
     findings = [found for check in (*server.RULES, *architecture.RULES, *quantization.RULES) for found in check(s)]
     dtype, about_dtype = choose_dtype(s.case, pooling=s.is_pooling)
+    findings += quantization.dtype_has_kernels(s, dtype)
     findings += [*about_dtype, *(found for check in kv_cache.RULES for found in check(s, dtype))]
     context, about_context = _context(s)
     batch = batching.limits(s, context, batching.platform_defaults(s))

@@ -12,11 +12,13 @@ from clearance.vllm.scenario import Scenario
 UNKNOWN = rule("quantization-unknown", "dtype", "error", "The release has no such quantisation method.")
 MISMATCH = rule("quantization-mismatch", "dtype", "error", "The quantisation named is not the checkpoint's.")
 OLD_GPU = rule("quantization-needs-newer-gpu", "dtype", "error", "The GPU is too old for the quantisation's kernels.")
+WRONG_DTYPE = rule("quantization-dtype-unsupported", "dtype", "error", "The quantisation has no kernels for the dtype.")
 BLOCK_CUT = rule("quantization-block-cut", "parallelism", "error", "Tensor parallelism cuts through FP8 weight blocks.")
 
 KEY = "quantization"
 # Formats that no other name converts or overrides.
 _FORMATS = ("awq", "gptq", "fp8", "compressed-tensors", "bitsandbytes")
+_DTYPES = {"mxfp4": ("bfloat16",), "fp8": ("bfloat16", "float16"), "fbgemm_fp8": ("bfloat16", "float16")}
 _SMALLEST_REFINED_BLOCK = 32
 
 
@@ -52,6 +54,16 @@ def gpu_has_kernels(s: Scenario) -> Iterator[Finding]:
         yield OLD_GPU(s.case.workload.path("accelerator"), message, "choose a newer GPU, or another checkpoint")
 
 
+def dtype_has_kernels(s: Scenario, dtype: str | None) -> Iterator[Finding]:
+    named, stored = s.settings.get(KEY), s.model.quant_method if s.model else None
+    # Unnamed, AWQ and GPTQ checkpoints get Marlin's kernels, which take bfloat16 too.
+    is_plain = named in b.PLAIN_KERNELS_NEED_FLOAT16 and s.has(b.PLAIN_KERNELS_NEED_FLOAT16[named])
+    method = stored or named
+    taken = ("float16",) if is_plain else _DTYPES.get(method)
+    if s.capability and dtype and taken and dtype not in taken:
+        yield s.report(WRONG_DTYPE, "dtype", f"{method} weights in {s.engine} cannot be run in {dtype}", taken[0])
+
+
 def expert_blocks_stay_whole(s: Scenario) -> Iterator[Finding]:
     """Without expert parallelism, each expert is split over the tensor and data ranks together."""
     model, key = s.model, "enable_expert_parallel"
@@ -85,7 +97,7 @@ def dense_blocks_stay_whole(s: Scenario) -> Iterator[Finding]:
             message += f", not a multiple of the FP8 block of {block}"
             # With experts spread over data ranks, a shared expert is copied and not split.
             is_copied = layer == "the shared expert" and s.ranks("data") > 1
-            severity = Severity.ERROR if s.has(b.DENSE_BLOCKS_ARE_CHECKED) and not is_copied else Severity.WARNING
+            severity = Severity.WARNING if is_copied else Severity.ERROR
             yield BLOCK_CUT(s.settings.field(key), message, s.settings.fix(key, fewer), severity=severity)
             return
 

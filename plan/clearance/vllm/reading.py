@@ -1,6 +1,6 @@
 """Reads a workload's fields, flags and variables as its vLLM release would."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from clearance.case import Reading
@@ -44,7 +44,7 @@ def read(workload: Workload) -> VllmReading:
         subcommand=workload.entry_module is None,
     )
     given, folding = aliases.fold(arguments.given)
-    settings, conflicts = workload.fields.merged(_from_variables(workload, build.release) | given)
+    settings, conflicts = workload.fields.merged(_from_variables(workload, build.release) | _rope(arguments) | given)
     settings = replace(settings, open_ended=settings.open_ended or arguments.open_ended)
     settings, unfit = command.check_fields(settings, arguments, build.release)
 
@@ -72,13 +72,22 @@ def ignored_variables(workload: Workload, release: Release) -> Iterator[Finding]
             yield VARIABLE_IGNORED(workload.path("env"), f"vLLM {release.name} ignores {name}{absence.reason}", fix)
 
 
-def _from_variables(workload: Workload, release: Release) -> Mapping[str, Setting]:
+def _from_variables(workload: Workload, release: Release) -> dict[str, Setting]:
     given = {}
     for key, name in VARIABLES.items():
         value = workload.env.get(name, "")
         if value != "" and name in release.names("variable"):
             given[key] = Setting(UNKNOWN if value is None else value, workload.path("env"), name)
     return given
+
+
+def _rope(arguments: Arguments) -> dict[str, Setting]:
+    """Early releases have a flag for this override of the model's config, which decides its longest context."""
+    first = next((item for key, item in arguments.given.items() if key.partition(".")[0] == "rope_scaling"), None)
+    if first is None:
+        return {}
+    scaling = arguments.objects.get("rope_scaling")
+    return {"hf_overrides.rope_scaling" if scaling else "hf_overrides": replace(first, value=scaling or UNKNOWN)}
 
 
 def _plugin(workload: Workload) -> str | None:

@@ -1,5 +1,6 @@
 """A case together with its vLLM build, and the questions that several rules ask of the two."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,6 +15,7 @@ from clearance.vllm.release import Release
 from clearance.vllm.trust import hedge
 from clearance.vllm.versions import Build
 
+_HEAD = re.compile(r"(For[A-Z][A-Za-z]+|(LMHead|Chat|Embedding|Reward)?Model)$")
 _POOLING_TASKS = ("embed", "embedding", "classify", "score", "reward")
 _POOLING_SUFFIXES = ("ForSequenceClassification", "ForTokenClassification", "ForRewardModeling", "RewardModel")
 
@@ -104,7 +106,10 @@ class Scenario:
         """Of the class that vLLM will build; None if that is not one of its own."""
         if self.model is None or self.settings.get("model_impl") in ("transformers", "terratorch"):
             return None
-        found = (self.release.traits(name) for name in self.model.architectures)
+        # vLLM converts a model that it has into one with another head.
+        stem = _HEAD.sub("", (self.model.architecture or "")[:200])
+        converted = (stem + head for head in ("ForCausalLM", "ForConditionalGeneration", "Model"))
+        found = (self.release.traits(name) for name in (*self.model.architectures, *converted))
         return next((traits for traits in found if traits is not None), None)
 
     @cached_property
