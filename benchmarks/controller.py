@@ -1,6 +1,7 @@
 """The operator at scale, on a real control plane: `python -m benchmarks.controller [--services N]`.
 
-The controller manager and scheduler run too, so each Deployment makes a pod. No node takes it.
+It runs etcd and the API server. With --pods the controller manager and scheduler run too, so each Deployment makes a
+pod that no node takes; their work then shares the machine with what is measured.
 """
 
 import argparse
@@ -74,7 +75,7 @@ def measure_webhook(cluster: ControlPlane, flags: list[str], requests: int) -> l
     ]
 
 
-def measure_controller(cluster: ControlPlane, flags: list[str], count: int, idle_seconds: int) -> list[Row]:
+def measure_controller(cluster: ControlPlane, flags: list[str], count: int, idle_seconds: int, pods: bool) -> list[Row]:
     """From the start of the process until each service that was waiting has its children and its status."""
     for index in range(count):
         cluster.api.post(SERVICES, json=service(f"model-{index}", {SKIP: "yes"})).raise_for_status()
@@ -102,11 +103,12 @@ def measure_controller(cluster: ControlPlane, flags: list[str], count: int, idle
 
     try:
         exported = 'clearance_service_condition{condition="Ready"'
-        wait_for(lambda: len(values(exported)) == count and len(reasons()) == count, "every status", 900, 1)
+        wait_for(lambda: len(values(exported)) == count and len(reasons()) == count, "every status", 900, 2)
         seconds = time.perf_counter() - started
-        wait_for(lambda: reasons() == ["NoMatchingNode"] * count, "every pod to be diagnosed", 900, 3)
+        settled = ["NoMatchingNode" if pods else "Progressing"] * count
+        wait_for(lambda: reasons() == settled, "every status to settle", 900, 3)
         wait_for(lambda: values("clearance_queue_depth") == [0], "the queue to empty", 900)
-        diagnosed = time.perf_counter() - started
+        quiet = time.perf_counter() - started
 
         time.sleep(2)  # for the last passes to post their events
         before, passes = writes(), sum(values("clearance_reconcile_duration_seconds_count"))
@@ -114,7 +116,7 @@ def measure_controller(cluster: ControlPlane, flags: list[str], count: int, idle
         idle_passes = sum(values("clearance_reconcile_duration_seconds_count")) - passes
         return [
             (f"{count} services reconciled", f"{seconds:.1f} s", "90 s for 1,000"),
-            ("and each one's pod diagnosed", f"{diagnosed:.1f} s", ""),
+            ("and nothing left in the queue", f"{quiet:.1f} s", ""),
             (f"writes in {idle_seconds} idle s, the Lease apart", f"{writes() - before:.0f}", "0"),
             ("reconciles in that time", f"{idle_passes:.0f}", ""),
             ("reconcile errors", f"{sum(values('clearance_reconcile_errors_total')):.0f}", ""),
@@ -134,15 +136,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--services", type=int, default=1000)
     parser.add_argument("--requests", type=int, default=200)
-    parser.add_argument("--idle-seconds", type=int, default=45, help="a pending service is rechecked every minute")
+    parser.add_argument("--idle-seconds", type=int, default=65, help="a pending service is rechecked every minute")
+    parser.add_argument("--pods", action="store_true")
     options = parser.parse_args()
-    with ControlPlane() as cluster:
+    with ControlPlane(controllers=options.pods) as cluster:
         config = cluster.folder / "models" / MODEL / "config.json"
         config.parent.mkdir(parents=True)
         config.write_text(json.dumps(CONFIG))
         flags = ["--offline", f"--models={cluster.folder / 'models'}"]
         rows = measure_webhook(cluster, flags, options.requests)
-        rows += measure_controller(cluster, flags, options.services, options.idle_seconds)
+        rows += measure_controller(cluster, flags, options.services, options.idle_seconds, options.pods)
     for what, measured, target in [("", "measured", "target"), *rows]:
         print(f"{what:<44}{measured:>18}{target:>18}")
 

@@ -10,10 +10,12 @@ from typing import Any
 
 import aiohttp
 import kopf
+import yaml
 
 from clearance_operator import metrics
 from clearance_operator.names import GROUP, MANAGER, Json
 
+CACHED = {"resourceVersion": "0"}  # from the API server's memory: cheap, and perhaps a moment old
 TOKEN_LIFETIME = 60  # the kubelet rotates a pod's token on disk
 
 
@@ -65,9 +67,14 @@ def login(**_: Any) -> kopf.ConnectionInfo:
         address = f"[{host}]" if ":" in host else host
         port = os.environ.get("KUBERNETES_SERVICE_PORT", "443")
         return dataclasses.replace(account, server=f"https://{address}:{port}")  # works while cluster DNS is down
-    if credentials := kopf.login_with_kubeconfig(settings=settings):
-        return credentials
-    raise kopf.LoginError("found no service account and no kubeconfig: set KUBECONFIG")
+    try:
+        credentials = kopf.login_with_kubeconfig(settings=settings)
+    except (yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError) as error:
+        # The error's own text may quote the file, keys included.
+        raise kopf.LoginError(f"the kubeconfig is malformed ({type(error).__name__})") from None
+    if credentials is None:
+        raise kopf.LoginError("found no service account and no kubeconfig: set KUBECONFIG")
+    return credentials
 
 
 class Api:
@@ -83,17 +90,16 @@ class Api:
     async def __aexit__(self, *_: object) -> None:
         await self._session.close()
 
-    async def get(self, resource: Resource, namespace: str | None, name: str) -> Json | None:
+    async def get(self, resource: Resource, namespace: str | None, name: str, *, cached: bool = False) -> Json | None:
         try:
-            return await self._call("GET", resource.path(namespace, name))
+            return await self._call("GET", resource.path(namespace, name), params=CACHED if cached else None)
         except ApiError as error:
             if error.status == 404:
                 return None
             raise
 
     async def find(self, resource: Resource, namespace: str | None = None, **selectors: str) -> list[Json]:
-        """List from the API server's cache: cheap, and perhaps a moment old."""
-        reply = await self._call("GET", resource.path(namespace), params={"resourceVersion": "0", **selectors})
+        reply = await self._call("GET", resource.path(namespace), params=CACHED | selectors)
         return list(reply["items"] or [])
 
     async def create(self, resource: Resource, body: Json, **params: str) -> Json:

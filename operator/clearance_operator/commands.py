@@ -1,6 +1,7 @@
 """Puts each process together from its parsed options."""
 
 import os
+import ssl
 import sys
 from argparse import Namespace
 from dataclasses import replace
@@ -63,9 +64,14 @@ async def _wait(api: Api, options: Namespace) -> str | None:
 
 
 def _loader(options: Namespace, deadline: float) -> FactLoader:
-    for path in (options.hub_ca_file, options.models):
-        if path:
-            os.stat(path)  # fail now, and not as an unchecked finding on every object
+    # Fail now, and not as an unchecked finding on every object.
+    if options.models and not os.path.isdir(options.models):
+        raise OSError(f"--models: there is no folder {options.models}")
+    if options.hub_ca_file:
+        try:
+            ssl.create_default_context(cafile=options.hub_ca_file)
+        except OSError as error:
+            raise OSError(f"--hub-ca-file: cannot read a certificate from {options.hub_ca_file}: {error}") from None
     usual = HubConfig.from_env()
     hub = replace(
         usual,

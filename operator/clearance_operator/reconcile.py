@@ -107,12 +107,14 @@ class Pass:
     async def _converge(self) -> None:
         found = self.found
         name = revisions.name_of(self.service)
-        # The desired revision is read past the cache: a stale view of its failure would undo a rollback.
+        # The desired revision and the Deployment are read past the cache: a stale view would undo a rollback.
         stored, listed, found.pods, live = await asyncio.gather(
             self.api.get(REVISION, self.namespace, name),
             self.api.find(REVISION, self.namespace, labelSelector=self.selector),
             self.api.find(POD, self.namespace, labelSelector=self.selector),
-            asyncio.gather(*(self.api.get(resource, self.namespace, self.name) for resource in CHILDREN)),
+            asyncio.gather(
+                *(self.api.get(one, self.namespace, self.name, cached=one != DEPLOYMENT) for one in CHILDREN)
+            ),
         )
         self.live = dict(zip(CHILDREN, live, strict=True))
         found.obstacle = conflict_with(self.service, REVISION, stored) or self._conflict(DEPLOYMENT)

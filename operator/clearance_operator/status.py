@@ -74,12 +74,11 @@ def summarise(situation: Situation, now: datetime) -> Summary:
     if failure := desired.failure:
         if failure.refused or running is None or running.name == desired.name:
             return Summary("Stalled", failure.reason, failure.message)
-        return Summary(
-            "Stalled",
-            "RolledBack",
-            f"Revision {desired.name} failed and {running.name} runs instead. {failure.reason}: {failure.message} "
-            f"To try again, change the spec or the annotation {RETRY_ANNOTATION}.",
-        )
+        message = f"Revision {desired.name} failed and {running.name} runs instead. {failure.reason}: {failure.message}"
+        if trouble:
+            message += f" {running.name} has trouble too. {trouble.reason}: {trouble.message}"
+        retry = f"To try again, change the spec or the annotation {RETRY_ANNOTATION}."
+        return Summary("Stalled", "RolledBack", f"{message} {retry}")
     progress = Progress.of(desired, situation.pods, replicas_of(situation.service))
     if progress.wanted == 0:
         return Summary("Idle", "ScaledToZero", "spec.replicas is 0.")

@@ -2,18 +2,18 @@ import re
 
 import pytest
 
-from tests.operator.installation import Installation
+from tests.operator.installation import HUB_TOKEN, Installation
 from tests.operator.standins import Kubelet, Server, hub_answer
 from tools.cluster import ControlPlane
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def installation():
-    with ControlPlane() as cluster, Server(hub_answer) as hub, Kubelet(cluster) as kubelet:
+    with ControlPlane() as cluster, Server(hub_answer) as hub:
         cluster.add_node("cpu")
         cluster.add_gpu_node("h100", count=32)
         cluster.add_gpu_node("l4", "NVIDIA-L4", count=1, memory_mib=23034, capability=(8, 9))
-        installed = Installation(cluster, hub, kubelet)
+        installed = Installation(cluster, hub)
         yield installed
         installed.stop()
 
@@ -22,12 +22,12 @@ def installation():
 def live(installation):
     """The installed operator. After each test, every status is checked against the invariants."""
     logs = {log: log.stat().st_size for log in (installation.controller.log, installation.webhook.log)}
-    yield installation
-    installation.kubelet.overrides.clear()
-    installation.clear_away()
+    with Kubelet(installation.cluster) as installation.kubelet:
+        yield installation
+        installation.clear_away()
     for log, start in logs.items():
         written = log.read_bytes()[start:].decode()
-        assert "Traceback" not in written, written
+        assert "Traceback" not in written and HUB_TOKEN not in written, written
 
 
 @pytest.fixture

@@ -13,6 +13,7 @@ from tools.cluster.processes import Process
 
 ROOT = Path(__file__).parents[2]
 HOME = "clearance-system"
+HUB_TOKEN = "the-charts-own-token"
 WATCHED = ("default", "guarded")
 PATHS = {
     "clsvc": "/apis/serving.clearance.dev/v1alpha1/namespaces/{}/inferenceservices",
@@ -102,6 +103,7 @@ class Part(Process):
         env = {
             "PATH": installation.cluster.env["PATH"],
             "HOME": str(folder),
+            "HF_TOKEN": HUB_TOKEN,
             "KUBECONFIG": str(installation.kubeconfig),
         }
         super().__init__([sys.executable, "-c", script, command, *common, *flags], folder / f"{command}.log", env)
@@ -120,8 +122,9 @@ class Part(Process):
 
 
 class Installation:
-    def __init__(self, cluster, hub, kubelet):
-        self.cluster, self.api, self.hub, self.kubelet = cluster, cluster.api, hub, kubelet
+    def __init__(self, cluster, hub):
+        self.cluster, self.api, self.hub = cluster, cluster.api, hub
+        self.kubelet = None  # each test has its own
         self.kubeconfig = cluster.folder / "operator-kubeconfig"
         self.webhook_port = free_port()
         own = [

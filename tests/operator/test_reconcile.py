@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.operator.installation import path_of
+from tests.operator.installation import HUB_TOKEN, path_of
 from tests.operator.invariants import conditions_of
 from tests.operator.samples import COMMIT, LARGE_MODEL, behaving, manifest
 from tests.operator.standins import Server
@@ -79,6 +79,18 @@ def test_scaling_and_metadata_restart_no_pod(live, name):
     assert live.wait(name, "Serving")["revision"] == revision
 
 
+def test_a_real_autoscaler_drives_the_scale_subresource(live, name):
+    live.create(manifest(name))
+    live.wait(name, "Serving")
+    # No metrics server runs here, but an autoscaler enforces its minimum without one.
+    target = {"apiVersion": "serving.clearance.dev/v1alpha1", "kind": "InferenceService", "name": name}
+    autoscaler = {"metadata": {"name": name}, "spec": {"scaleTargetRef": target, "minReplicas": 2, "maxReplicas": 4}}
+    path = "/apis/autoscaling/v2/namespaces/default/horizontalpodautoscalers"
+    live.api.post(path, json=autoscaler).raise_for_status()
+    live.wait(name, "Serving", until=lambda status: status["readyReplicas"] == 2)
+    live.api.delete(f"{path}/{name}")
+
+
 def test_a_rollout_finishes_on_the_only_gpu(live, name):
     live.create(manifest(name, runs="vllm", hardware={"accelerator": "L4"}))
     before = live.wait(name, "Serving")["revision"]
@@ -136,6 +148,7 @@ def test_a_gated_model_is_checked_in_its_pod(live, name):
     assert {"name": "HF_TOKEN", "valueFrom": {"secretKeyRef": {"name": "hub", "key": "token"}}} in check["env"]
     assert condition(status, "Planned")["reason"] == "AdmittedInPod"
     assert "findings" not in status
+    assert HUB_TOKEN not in json.dumps([status, live.children("pod", name), live.children("revision", name)])
 
 
 def test_every_pod_field_reaches_a_restricted_pod(live, name):

@@ -156,7 +156,10 @@ def shipped(folder):
 
 
 def answer_to(live, path):
-    [service] = [one for one in yaml.safe_load_all(path.read_text()) if one["kind"] == "InferenceService"]
+    documents = list(yaml.safe_load_all(path.read_text()))
+    for facts in (one for one in documents if one["kind"] == "ConfigMap"):
+        live.api.post(path_of("configmap"), json=facts).raise_for_status()
+    [service] = [one for one in documents if one["kind"] == "InferenceService"]
     service["metadata"]["namespace"] = "default"
     return live.submit(service, dryRun="All", fieldValidation="Strict")
 
