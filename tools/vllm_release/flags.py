@@ -30,7 +30,8 @@ def describe(source: Source) -> tuple[dict[str, Any], dict[str, Any]]:
     hints["speculative_config"] = config.SpeculativeConfig
     bounds = {name: bounds_of(info) for cls in BOUNDED for name, info in fields_of(getattr(config, cls)).items()}
 
-    flags, keys = {}, {}
+    flags: dict[str, Any] = {}
+    keys: dict[str, Any] = {}
     for action, names in spellings.items():
         name = next(name for name in names if name.startswith("--"))
         flag = flags[name] = describe_flag(action, name, names)

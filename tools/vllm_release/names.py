@@ -15,7 +15,6 @@ def describe(source: Source) -> dict[str, Any]:
     """A flat table, `list/name`, so that a release that adds one name adds one line."""
     config = importlib.import_module("vllm.config")
     speculative = source.module_with("\nSpeculativeMethod =", "config")
-    model = source.module_with("\n_FLOAT16_NOT_SUPPORTED_MODELS", "config")
     engine = importlib.import_module(config.VllmConfig.__module__)
     quantization = importlib.import_module("vllm.model_executor.layers.quantization")
     tools = source.module_with("class ToolParserManager", "tool_parsers", "entrypoints").ToolParserManager
@@ -25,7 +24,6 @@ def describe(source: Source) -> dict[str, Any]:
         "attention-op": getattr(config.CompilationConfig, "_attention_ops", ()),
         "breakable": breakable(engine),
         "kv-dtype": kv_dtypes(),
-        "no-float16": model._FLOAT16_NOT_SUPPORTED_MODELS,
         "quantization": quantization.QUANTIZATION_METHODS,
         "reasoning-parser": [*reasoning.reasoning_parsers, *getattr(reasoning, "lazy_parsers", ())],
         "speculative-method": literals(speculative.SpeculativeMethod),

@@ -24,6 +24,7 @@ REPLACED = rule("flag-replaced", "arguments", "warning", "A later flag or dotted
 CONFIG_IGNORED = rule("config-ignored", "arguments", "warning", "A --config file, or an entry of it, is passed over.")
 CONFIG_UNREAD = rule("config-unread", "arguments", "unchecked", "A --config file cannot be seen before the pod runs.")
 
+MAX_SUGGESTIONS = 20  # each costs milliseconds, and a webhook has a deadline
 # Secrets, and the one flag that adds up when it is repeated.
 _UNREPORTED = ("api_key", "hf_token", "middleware")
 
@@ -136,12 +137,16 @@ class _Parser:
             message = f"{spelling} could mean {one_of(matches[:6])}"
             self.report(AMBIGUOUS_FLAG(self.field, message, "write the flag in full"))
             return None
-        absence = self.table.explain(spelling) or self._misspelt(spelling, self.table.spellings)
+        absence = self._absence(spelling, self.table.spellings)
         message = f"{self.table.engine} has no flag {spelling[:80]}{absence.reason}"
         self.report(UNKNOWN_FLAG(self.field, message, absence.fix))
         return None
 
-    def _misspelt(self, name: str, known: Collection[str]) -> Absence:
+    def _absence(self, name: str, known: Collection[str], path: str = "") -> Absence:
+        if len(self.result.findings) >= MAX_SUGGESTIONS:
+            return Absence("", "remove it")
+        if explained := self.table.explain(path + name):
+            return explained
         close = nearest(name, known)
         return Absence("", f"use {close}" if close else "remove it")
 
@@ -264,7 +269,7 @@ class _Parser:
 
     def _report_unknown_key(self, section: Flag, name: str, flag: str) -> None:
         siblings = [key.rpartition(".")[2] for key in self.table.keys if key.rpartition(".")[0] == section.name]
-        absence = self.table.explain(f"{section.name}.{name}") or self._misspelt(name, siblings)
+        absence = self._absence(name, siblings, f"{section.name}.")
         message = f"{self.table.engine} has no key {name[:80]} in {flag}{absence.reason}"
         if section.unknown == "ignored":
             self.report(UNKNOWN_KEY(self.field, f"{message}; it is ignored", absence.fix, severity=Severity.WARNING))

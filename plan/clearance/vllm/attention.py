@@ -94,6 +94,8 @@ def model_needs(s: Scenario, model: ModelFacts, dtype: str | None) -> Needs | No
 
 def _brings_backend(model: ModelFacts) -> bool:
     """Keys and values of different widths, or a sparse scheme other than DeepSeek V3.2's."""
+    if model.architecture == "UnlimitedOCRForCausalLM":
+        return True
     if model.number("kv_lora_rank"):
         return False
     is_uneven = model.number("v_head_dim") not in (None, model.head_size)

@@ -123,6 +123,7 @@ DEEPSEEK_V4_NEEDS_NAMED_FP8 = Span("0.20.0", "0.30.0")
 DEEPSEEK_V4_FLASHINFER_IS_EXEMPT = Span("0.24.0")
 FP8_ON_TURING = Span("0.14.0")
 PLAIN_KERNELS_NEED_FLOAT16 = {"awq": Span(before="0.24.0"), "gptq": Span(before="0.22.0")}
+FUSED_OUTPUTS_ARE_EXEMPT = Span("0.14.0")
 FINER_EXPERT_BLOCKS = Span("0.29.0")
 EXPERT_SHARDS_ARE_PADDED = Span("0.30.0")  # for some named MoE backends
 

@@ -66,9 +66,9 @@ def render(
 
 def _from_fields(settings: Settings, arguments: Arguments) -> Mapping[str, Any]:
     """The values that no argument already carries."""
-    in_flags = aliases.fold(arguments.given)[0]
-    fields = {key: item.value for key, item in settings.given.items() if item.flag is None and key not in in_flags}
-    return {key: value for key, value in fields.items() if value is not UNKNOWN}
+    fields = {key: item.value for key, item in settings.given.items() if item.flag is None}
+    in_flags = aliases.fold(arguments.given)[0] if fields else {}
+    return {key: value for key, value in fields.items() if key not in in_flags and value is not UNKNOWN}
 
 
 def _in_json(key: str, value: Any, release: Release) -> Any:

@@ -100,6 +100,17 @@ def method_matches_draft(s: Scenario, draft: Drafting) -> Iterator[Finding]:
         yield s.report(UNSUPPORTED, METHOD, f"the draft checkpoint is for {declared}, not {draft.method}", declared)
 
 
+def mtp_draft_fits_target(s: Scenario, draft: Drafting) -> Iterator[Finding]:
+    """A draft that has MTP layers drafts with those alone, and they take the target's hidden states."""
+    other = s.case.draft
+    if draft.method != "mtp" or not (other and other.mtp_layers and other.hidden_size and s.model):
+        return
+    if s.model.hidden_size not in (None, other.hidden_size):
+        message = f"{s.engine} takes the draft for an MTP head, but it is {other.hidden_size:,} wide"
+        message += f" and the target {s.model.hidden_size:,}"
+        yield UNSUPPORTED(s.settings.field(MODEL), message, "use the method mtp with no draft model")
+
+
 def mtp_layers_exist(s: Scenario, draft: Drafting) -> Iterator[Finding]:
     if draft.method != "mtp" or draft.model or s.model is None or not s.is_sure(MODEL):
         return
@@ -182,6 +193,7 @@ RULES = (
     eagle3_target_supported,
     head_architecture_exists,
     method_matches_draft,
+    mtp_draft_fits_target,
     mtp_layers_exist,
     draft_ranks_fit,
     draft_takes_pipeline,

@@ -1,5 +1,6 @@
 """A table of flags and JSON keys. Each vLLM release has one, and so has our own engine."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -77,6 +78,7 @@ class FlagTable:
         self.spellings: Mapping[str, Flag] = {
             spelling: flag for flag in self.flags.values() for spelling in (flag.name, *flag.also, *flag.off)
         }
+        self._in_order = sorted(self.spellings)
         self.dialect = dialect or Dialect()
         self.explain = explain
 
@@ -84,9 +86,10 @@ class FlagTable:
         """The spelling itself, or one full spelling for each flag that it abbreviates."""
         if spelling in self.spellings:
             return [spelling]
-        meanings = {
-            (flag.name, full in flag.off): full
-            for full, flag in self.spellings.items()
-            if full.startswith(spelling) and spelling.strip("-")
-        }
+        meanings = {}
+        for full in self._in_order[bisect_left(self._in_order, spelling) :] if spelling.strip("-") else ():
+            if not full.startswith(spelling):
+                break
+            flag = self.spellings[full]
+            meanings[flag.name, full in flag.off] = full
         return sorted(meanings.values())

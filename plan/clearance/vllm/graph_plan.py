@@ -32,6 +32,7 @@ SWITCH_CONFLICT = rule(
 )
 
 _DECIDING = ("enforce_eager", "optimization_level", "performance_mode", "tensor_parallel_size", "runner", "convert")
+_VARYING_DRAFTS = ("num_speculative_tokens_per_batch_size", "enable_adaptive_verification")
 NO_GRAPHS, UNKNOWN_GRAPHS = Graphs(NONE, ()), Graphs()
 
 
@@ -71,6 +72,7 @@ def plan_graphs(
     if not is_exact and outcome.mode.decode is GraphMode.FULL:
         return GraphPlan(configured_mode=outcome.configured_mode), findings
     has_sizes = batch.tokens is not None and batch.sequences is not None and s.capability is not None
+    has_sizes &= not any(s.settings.get(SPECULATIVE + key) for key in _VARYING_DRAFTS)
     graphs = NO_GRAPHS if outcome.mode is NONE else Graphs(outcome.mode, outcome.sizes if has_sizes else None)
     findings += mode_as_asked(s, outcome.mode, outcome.reasons)
     findings += sizes_as_asked(s, request, outcome) if graphs.capture_sizes is not None else ()

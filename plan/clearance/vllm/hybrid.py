@@ -26,7 +26,7 @@ def caches_prefixes(s: Scenario) -> bool | None:
     if asked is not None or s.model is None or not s.is_sure(PREFIX_CACHING):
         return None if asked is None else bool(asked)
     if s.is_hybrid:
-        return s.has(b.HYBRID_PREFIX_CACHING_BY_DEFAULT)
+        return s.has(b.HYBRID_PREFIX_CACHING_BY_DEFAULT) or (None if s.is_pooling else False)
     return not (s.is_encoder_decoder or s.is_encoder_only)
 
 

@@ -1,6 +1,6 @@
 """Quantised weights against the release, the GPU and tensor parallelism."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from math import gcd
 
 from clearance.findings import Finding, Severity, rule
@@ -88,7 +88,10 @@ def dense_blocks_stay_whole(s: Scenario) -> Iterator[Finding]:
     block = _block(model)
     if not (model and block and s.capability) or ranks == 1:
         return
-    for layer, width in _split_inputs(model).items():
+    widths = _split_inputs(model)
+    if not s.has(b.FUSED_OUTPUTS_ARE_EXEMPT) and not model.is_mla and (model.num_kv_heads or 0) >= ranks:
+        widths["the key projection"] = (model.num_kv_heads or 0) * (model.head_size or 0)
+    for layer, width in widths.items():
         if width and width % block == 0 and width // ranks % block:
             fewer = max(
                 count for count in range(1, min(ranks, 64) + 1) if ranks % count == 0 == width % (count * block)
@@ -102,17 +105,19 @@ def dense_blocks_stay_whole(s: Scenario) -> Iterator[Finding]:
             return
 
 
-def _split_inputs(model: ModelFacts) -> Mapping[str, int | None]:
+def _split_inputs(model: ModelFacts) -> dict[str, int | None]:
     """The quantised layers whose input dimension is split over the ranks."""
     has_dense_layers = not model.num_experts or model.number("first_k_dense_replace")
     shared = (model.number("n_shared_experts") or 0) * (model.expert_size or 0)
     unquantised = str([value for key, value in model.quantization.items() if "not_convert" in key or "ignore" in key])
-    return {
-        "the MLP": model.number("intermediate_size") if has_dense_layers and "down_proj" not in unquantised else None,
-        "the shared expert": None
-        if "shared_expert." in unquantised or "shared_experts" in unquantised
-        else model.number("shared_expert_intermediate_size") or shared,
-    }
+    widths = {}
+    if has_dense_layers and "down_proj" not in unquantised:
+        widths["the MLP"] = model.number("intermediate_size")
+    if "shared_expert." not in unquantised and "shared_experts" not in unquantised:
+        widths["the shared expert"] = model.number("shared_expert_intermediate_size") or shared
+    if "attn" not in unquantised and "o_proj" not in unquantised:
+        widths["attention's output"] = (model.num_heads or 0) * (model.number("v_head_dim") or model.head_size or 0)
+    return widths
 
 
 def _block(model: ModelFacts | None) -> int | None:

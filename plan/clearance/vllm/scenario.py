@@ -9,7 +9,7 @@ from typing import Any
 from clearance.case import Case
 from clearance.findings import Finding, Rule, Severity
 from clearance.model import ModelFacts
-from clearance.settings import Settings
+from clearance.settings import UNKNOWN, Settings
 from clearance.vllm import behaviours as b
 from clearance.vllm.release import Release
 from clearance.vllm.trust import hedge
@@ -25,7 +25,7 @@ class Scenario:
     case: Case
     build: Build
 
-    @property
+    @cached_property
     def settings(self) -> Settings:
         return self.case.settings
 
@@ -42,7 +42,7 @@ class Scenario:
         return f"vLLM {self.release.name}"
 
     def has(self, behaviour: b.Span) -> bool:
-        return self.release.has(behaviour)
+        return behaviour.covers(self.build.release.version)
 
     def number(self, key: str) -> int | None:
         value = self.settings.get(key)
@@ -60,11 +60,19 @@ class Scenario:
     def is_sure(self, *names: str) -> bool:
         """Whether nothing hidden from us can change these settings and (in capitals) variables."""
         workload = self.case.workload
+        if self._sees_all:
+            return True
         variables = [name for name in names if name.isupper()]
         hidden = any(
             workload.env[name] is None if name in workload.env else workload.env_open_ended for name in variables
         )
         return not hidden and self.settings.known(*(name for name in names if name not in variables))
+
+    @cached_property
+    def _sees_all(self) -> bool:
+        workload, settings = self.case.workload, self.settings
+        has_hidden_setting = settings.open_ended or any(item.value is UNKNOWN for item in settings.given.values())
+        return not (has_hidden_setting or workload.env_open_ended or None in workload.env.values())
 
     def hedged(self, findings: Iterable[Finding], *names: str) -> list[Finding]:
         """The findings, as warnings if a setting or variable that they rest on is hidden."""
@@ -128,7 +136,7 @@ class Scenario:
     def is_encoder_only(self) -> bool:
         return self.model is not None and ("bert" in self.model_type or self.model.config.get("is_causal") is False)
 
-    @property
+    @cached_property
     def is_hybrid(self) -> bool:
         return self.model is not None and (self.model.is_hybrid or "hybrid" in (self.traits or ()))
 

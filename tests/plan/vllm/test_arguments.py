@@ -84,6 +84,11 @@ def test_a_fault_names_its_fix(version, line, rule, hint):
     assert hint in str(denied(serve(line, version), rule))
 
 
+def test_only_the_first_faults_get_a_spelling():
+    fixes = [finding.fix for finding in serve(" ".join(f"--seed{count}" for count in range(30))).findings]
+    assert fixes == ["use --seed"] * 20 + ["remove it"] * 10
+
+
 def test_every_fault_is_reported_at_once():
     assert {"unknown-flag", "invalid-value", "unknown-key"} <= rules(serve("--nope 1 --dtype x -cc.nope=1"))
 
@@ -134,6 +139,11 @@ def test_a_config_file_is_read_and_the_command_line_wins():
     files = {"/c.yaml": "max_num_seqs: 4\nmax-model-len: 1K\nenforce-eager: true\nhf-overrides: {a: 1}\n"}
     plan = clean(serve("--max-num-seqs 8 --config /c.yaml", files=files))
     assert (plan.max_num_seqs, plan.max_model_len, plan.graphs.mode) == (8, 1024, "NONE")
+
+
+def test_a_config_file_may_be_saved_as_on_windows():
+    files = {"/c.yaml": "\ufeff# limits\r\nmax-num-seqs: 4\r\n"}
+    assert clean(serve("--config /c.yaml", files=files)).max_num_seqs == 4
 
 
 def test_config_traps_warn():

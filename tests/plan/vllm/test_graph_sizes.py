@@ -44,6 +44,7 @@ SPLIT = "-cc.prefill_cudagraph_capture_token_sizes=[64] -cc.decode_cudagraph_cap
         ("0.35.0", {"line": SPLIT + speculating() + "--max-num-seqs 8"}, (3, 9, 64)),
         ("0.35.0", EAGLE | {"line": f"{SPLIT} {EAGLE['line']}"}, (1, 2, 3, 4, 9, 64)),
         ("0.35.0", {"line": speculating() + "-cc.cudagraph_capture_sizes=[5,12]"}, (5, 6, 12)),
+        ("0.35.0", {"line": speculating(num_speculative_tokens_per_batch_size="[[1,8,2]]")}, None),
         ("0.19.0", {"line": "--enforce-eager -cc.cudagraph_capture_sizes=[]"}, ()),
     ],
 )

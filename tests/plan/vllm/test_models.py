@@ -87,6 +87,12 @@ def test_dense_layers_must_keep_their_blocks_whole_even_beside_expert_parallelis
     denied(serve("-tp 8", config=FP8_DENSE | {"intermediate_size": 9728}), "quantization-block-cut")
 
 
+def test_a_fused_projections_output_was_checked_at_first():
+    narrow = FP8_DENSE | {"head_dim": 64}
+    assert "key projection" in denied(serve("-tp 8", "0.13.0", narrow), "quantization-block-cut").message
+    clean(serve("-tp 8", "0.14.0", narrow))
+
+
 @pytest.mark.parametrize(
     ("line", "rule"),
     [

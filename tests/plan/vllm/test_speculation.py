@@ -54,6 +54,7 @@ FAULTS = [
     ("draft-model-unsupported", drafted("eagle3"), DRAFT | {"config": shapes.SLIDING}, "0.19.0", "0.22.0"),
     ("draft-model-unsupported", drafted("eagle"), {"draft": shapes.EAGLE3}, "0.35.0", "0.19.0"),
     ("architecture-unknown", drafted("eagle3"), {"draft": shapes.OPT}, "0.35.0", None),
+    ("draft-model-unsupported", drafted(), {"draft": shapes.HYBRID | {"hidden_size": 1024}}, "0.19.0", None),
     ("mtp-layers-missing", speculating("mtp"), {}, "0.19.0", "0.35.0"),
     ("draft-parallelism-invalid", drafted("eagle", draft_tensor_parallel_size=2) + "-tp 4", DRAFT, "0.35.0", None),
     ("draft-parallelism-invalid", drafted(draft_tensor_parallel_size=1) + "-tp 2", DRAFT, "0.19.0", "0.35.0"),
