@@ -34,8 +34,10 @@ def main() -> int:
             build_images()
     except ClusterError as error:
         sys.exit(f"error: {error}")
-    command = [sys.executable, "-m", "pytest", "-m", "e2e", "-v", "-rs", "--durations=15", *pytest_args]
-    return subprocess.run(command, cwd=REPOSITORY, check=False).returncode
+    # The tests on the kubelet share one worker and mostly wait, so the rest run beside them.
+    command = [sys.executable, "-m", "pytest", "-m", "e2e", "-n", "2", "--dist=loadgroup", "-v", "-rfEs"]
+    env = {**os.environ, "OMP_NUM_THREADS": "1"}
+    return subprocess.run([*command, *pytest_args], cwd=REPOSITORY, env=env, check=False).returncode
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ from tests.e2e.kubelet.services import is_denial, manifest, try_bad_manifest
 from tests.e2e.models import CONTEXT
 from tools.cluster import wait_for
 
-pytestmark = pytest.mark.e2e
+pytestmark = [pytest.mark.e2e, pytest.mark.xdist_group("kubelet")]
 
 
 def test_a_denial_works_the_moment_that_helm_install_returns(first_answer):

@@ -10,7 +10,7 @@ from tests.e2e.kubelet.services import MODEL, PATIENCE, Service
 from tests.e2e.models import CONTEXT
 from tools.cluster import wait_for
 
-pytestmark = pytest.mark.e2e
+pytestmark = [pytest.mark.e2e, pytest.mark.xdist_group("kubelet")]
 
 
 def test_a_revision_that_passes_admission_but_crashes_is_rolled_back(node):

@@ -8,7 +8,7 @@ from tests.e2e.kubelet.services import NAMESPACE, Service, make_claim
 from tools.cluster import wait_for
 from tools.cluster.programs import REPOSITORY
 
-pytestmark = pytest.mark.e2e
+pytestmark = [pytest.mark.e2e, pytest.mark.xdist_group("kubelet")]
 
 
 def test_a_hub_model_answers_through_its_service_and_a_second_start_downloads_nothing(node, hub):

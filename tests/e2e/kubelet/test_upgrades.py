@@ -10,7 +10,7 @@ from tests.e2e.kubelet.services import Service, is_denial, try_bad_manifest
 from tools.cluster import wait_for
 from tools.cluster.local_operator import CHART
 
-pytestmark = pytest.mark.e2e
+pytestmark = [pytest.mark.e2e, pytest.mark.xdist_group("kubelet")]
 
 CRD = "inferenceservices.serving.clearance.dev"
 
