@@ -25,6 +25,8 @@ def main(argv: Sequence[str]) -> int:
         logging.getLogger(chatty).setLevel(logging.WARNING)
     # Its thread pool follows the host's cores, and we never give it more than one text at a time.
     os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
+    if not sys.stderr.isatty():
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")  # a log gets a line for each file instead
     # As a container's first process we would otherwise ignore SIGTERM for as long as the model loads.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     stage = "StartupFailed"
@@ -50,10 +52,15 @@ def _serve(argv: Sequence[str]) -> BaseException | None:
         raise StartupError("PlanDenied", str(error)) from None
     try:
         from clearance_runtime.engine.engine import Engine
-        from clearance_runtime.server.serve import bind, check_files, serve
+        from clearance_runtime.engine.startup import take_survey
+        from clearance_runtime.prompting import Prompting
+        from clearance_runtime.server.serve import bind, check_tls, serve
     except ModuleNotFoundError as error:
         raise StartupError("MissingDependency", f"{error}; install Clearance with its `runtime` extra") from None
 
-    check_files(launch.options)
-    with bind(launch.options.host, launch.options.port) as listener, contextlib.closing(Engine(launch)) as engine:
-        return serve(engine, listener)
+    check_tls(launch.options)
+    with bind(launch.options.host, launch.options.port) as listener:
+        survey = take_survey(launch)
+        prompting = Prompting(survey)
+        with contextlib.closing(Engine(survey)) as engine:
+            return serve(engine, prompting, listener)

@@ -10,10 +10,12 @@ from tqdm import tqdm
 
 from clearance_runtime.engine.engine import Engine
 from clearance_runtime.engine.sequence import Sequence
+from clearance_runtime.engine.startup import survey_keywords
 from clearance_runtime.errors import RequestError
-from clearance_runtime.outputs import CompletionOutput, Logprob, RequestOutput
+from clearance_runtime.outputs import CompletionOutput, RequestOutput
 from clearance_runtime.prepare import Preparer, Prompt
-from clearance_runtime.sampling.decoding import TokenLogprobs, decoding_of, take_delta
+from clearance_runtime.prompting import Prompting
+from clearance_runtime.sampling.decoding import decoding_of, take_delta
 from clearance_runtime.sampling.params import SamplingParams
 from clearance_runtime.text.tokenizer import Tokenizer
 
@@ -28,12 +30,10 @@ class LLM:
     """Keywords are the flags of `clearance serve`, with underscores. Use one instance from one thread."""
 
     def __init__(self, model: str | os.PathLike[str], **kwargs: Any) -> None:
-        self.engine = Engine.from_kwargs(os.fspath(model), **kwargs)
-        try:
-            self._preparer = Preparer(self.engine)
-        except BaseException:
-            self.engine.close()
-            raise
+        survey = survey_keywords(os.fspath(model), **kwargs)
+        prompting = Prompting(survey)
+        self.engine = Engine(survey)
+        self._preparer = Preparer(self.engine, prompting)
         self._request_ids = itertools.count()
 
     def generate(
@@ -123,6 +123,7 @@ class LLM:
                 prompt_token_ids=prompt.token_ids,
                 outputs=[self._completion(index, sequence) for index, sequence in enumerate(group)],
                 num_cached_tokens=group[0].num_cached_tokens,
+                prompt_logprobs=self._preparer.prompt_logprobs(group[0]),
             )
             for prompt, group in zip(prompts, groups, strict=True)
         ]
@@ -136,11 +137,13 @@ class LLM:
             with tqdm(total=len(added), desc="Generating", disable=None if use_tqdm else True, leave=False) as bar:
                 while self.engine.has_work():
                     bar.update(sum(sequence.finish_reason is not None for sequence in self.engine.step()))
-        finally:
-            # After a refusal or Ctrl-C, the next call must not inherit this one's work.
+        except BaseException:
+            # After a refusal or Ctrl-C, the next call must not inherit this one's work, nor a half-written prefix.
             for sequence in added:
                 if sequence.finish_reason is None:
                     self.engine.abort(sequence)
+            self.engine.reset_prefix_cache()
+            raise
 
     def _completion(self, index: int, sequence: Sequence) -> CompletionOutput:
         delta = take_delta(sequence)
@@ -150,15 +153,7 @@ class LLM:
             text=delta.text,
             token_ids=delta.token_ids,
             cumulative_logprob=sum(each.logprob for each in delta.logprobs) if wanted else None,
-            logprobs=[self._logprobs(each) for each in delta.logprobs] if wanted else None,
+            logprobs=[self._preparer.logprobs_by_token(each) for each in delta.logprobs] if wanted else None,
             finish_reason=delta.finish_reason,
             stop_reason=str(delta.error) if delta.error else delta.stop_reason,
         )
-
-    def _logprobs(self, report: TokenLogprobs) -> dict[int, Logprob]:
-        tokenizer = self._preparer.tokenizer
-        ranked = [(token, logprob, rank) for rank, (token, logprob) in enumerate(report.top, start=1)]
-        return {
-            token: Logprob(logprob, rank, tokenizer.token_text(token) if tokenizer else None)
-            for token, logprob, rank in [(report.token, report.logprob, report.rank), *ranked]
-        }

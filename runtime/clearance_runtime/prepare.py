@@ -7,27 +7,24 @@ import operator
 import random
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from clearance_runtime.engine.engine import Engine
 from clearance_runtime.engine.sequence import Sequence
 from clearance_runtime.engine.step import PromptImages
-from clearance_runtime.errors import RequestError, StartupError
-from clearance_runtime.sampling.decoding import Decoding
-from clearance_runtime.sampling.defaults import load_defaults
-from clearance_runtime.sampling.grammar import Grammar, GrammarCompiler, Thought, mask_of
+from clearance_runtime.errors import RequestError
+from clearance_runtime.outputs import Logprob
+from clearance_runtime.prompting import Prompting
+from clearance_runtime.sampling.decoding import Decoding, decoding_of
+from clearance_runtime.sampling.grammar import Grammar, GrammarCompiler, mask_of
+from clearance_runtime.sampling.logprobs import TokenLogprobs
 from clearance_runtime.sampling.params import SamplingParams
-from clearance_runtime.text import reasoning, tools
-from clearance_runtime.text.chat_template import ChatTemplate, load_chat_templates
+from clearance_runtime.text import reasoning
+from clearance_runtime.text.chat_template import ChatTemplate
 from clearance_runtime.text.detokenizer import Detokenizer
 from clearance_runtime.text.messages import normalize
 from clearance_runtime.text.tokenizer import Tokenizer
 from clearance_runtime.vision.prompt import ImagePrompts
-
-if TYPE_CHECKING:
-    from clearance_runtime.engine.engine import Engine
-
-_TOKENIZER_FILES = ["*token*.json", "tokenizer.model", "vocab.*", "merges.txt", "*chat_template*"]
 
 
 @dataclass(frozen=True)
@@ -40,31 +37,15 @@ class Prompt:
 
 
 class Preparer:
-    def __init__(self, engine: "Engine", serving: bool = False) -> None:
-        self.options = options = engine.options
-        self.vocab_size: int = engine.vocab_size
-        self.max_model_len: int = engine.plan.max_model_len
-        self.defaults = load_defaults(
-            engine.model_dir, engine.config, options.generation_config, options.override_generation_config
-        )
-        self._seeds = random.Random(options.seed)
-        eos_token_ids = set(self.defaults.eos_token_ids)
-
-        self.tokenizer: Tokenizer | None = None
-        self._templates: dict[str, ChatTemplate] = {}
-        if not options.skip_tokenizer_init:
-            folder = _tokenizer_folder(engine)
-            self.tokenizer = Tokenizer(folder)
-            self._templates = load_chat_templates(
-                folder, self.tokenizer, options.chat_template, options.default_chat_template_kwargs
-            )
-            if self.tokenizer.eos_token_id is not None:
-                eos_token_ids.add(self.tokenizer.eos_token_id)
-        self._eos_token_ids = frozenset(token for token in eos_token_ids if 0 <= token < self.vocab_size)
-        self._grammars = self.tokenizer and GrammarCompiler(self.tokenizer, self.vocab_size, self._eos_token_ids)
-        self._thought = self._find_thought() if options.reasoning_parser else None
-        self._skipped_tokens = self._find_skipped_tokens()
-        self._images = ImagePrompts(engine, self.tokenizer, serving) if engine.plan.encoder else None
+    def __init__(self, engine: Engine, prompting: Prompting, serving: bool = False) -> None:
+        self.options = engine.options
+        self.vocab_size, self.max_model_len = engine.vocab_size, engine.plan.max_model_len
+        self.defaults, self.tokenizer = prompting.defaults, prompting.tokenizer
+        self._prompting = prompting
+        self._seeds = random.Random(self.options.seed)
+        tokenizer, processor = prompting.tokenizer, prompting.image_processor
+        self._grammars = GrammarCompiler(tokenizer, self.vocab_size, prompting.eos_token_ids) if tokenizer else None
+        self._images = ImagePrompts(engine, processor, serving) if processor else None
 
     def need_tokenizer(self, param: str) -> Tokenizer:
         if self.tokenizer is None:
@@ -73,7 +54,8 @@ class Preparer:
 
     def chat_template(self, with_tools: bool) -> ChatTemplate:
         self.need_tokenizer("messages")
-        template = self._templates.get("tool_use" if with_tools else "default") or self._templates.get("default")
+        templates = self._prompting.templates
+        template = templates.get("tool_use" if with_tools else "default") or templates.get("default")
         if template is None:
             raise RequestError("the model has no chat template; give it one with --chat-template", "messages")
         return template
@@ -145,17 +127,20 @@ class Preparer:
         for prompt in prompts:
             max_tokens = self._max_tokens(prompt, params)
             grammar = grammars[prompt.thinking]
+            unscored = range(0 if params.prompt_logprobs is None else len(prompt.token_ids) - 1)
             for index in range(params.n):
                 decoding = Decoding(
                     params,
                     prompt.token_ids,
                     seed=self._seeds.getrandbits(64) if params.seed is None else int(params.seed) + index,
-                    eos_token_ids=self._eos_token_ids,
+                    eos_token_ids=self._prompting.eos_token_ids,
                     detokenizer=self._detokenizer(params),
                     grammar=grammar and grammar.copy(),
                     allowed=allowed,
                 )
-                sequences.append(Sequence(list(prompt.token_ids), max_tokens, decoding, prompt.images, cache_salt))
+                sequences.append(
+                    Sequence(list(prompt.token_ids), max_tokens, decoding, prompt.images, cache_salt, unscored)
+                )
         return sequences
 
     def _check_images(self, images: list[Any], param: str) -> None:
@@ -205,23 +190,37 @@ class Preparer:
         params.check()
         for name in ("logit_bias", "stop_token_ids", "allowed_token_ids"):
             self.checked_tokens(getattr(params, name) or (), name)
-        ending = self._eos_token_ids | set(params.stop_token_ids or ())
+        ending = self._prompting.eos_token_ids | set(params.stop_token_ids or ())
         if params.min_tokens and ending.issuperset(params.allowed_token_ids or range(self.vocab_size)):
             raise RequestError("min_tokens cannot be met, since every allowed token ends the reply", "min_tokens")
         if params.stop_strings:
             self.need_tokenizer("stop")
+        self.check_logprobs(params.logprobs, "logprobs")
+        self.check_logprobs(params.prompt_logprobs, "prompt_logprobs")
+
+    def check_logprobs(self, count: int | None, param: str) -> None:
         limit = self.options.max_logprobs
-        if params.logprobs is not None and 0 <= limit < params.logprobs:
-            raise RequestError(
-                f"logprobs is {params.logprobs}, above the limit of {limit} (--max-logprobs)", "logprobs"
-            )
+        if count is not None and 0 <= limit < count:
+            raise RequestError(f"{param} is {count}, above the limit of {limit} (--max-logprobs)", param)
+
+    def logprobs_by_token(self, report: TokenLogprobs) -> dict[int, Logprob]:
+        return {
+            token: Logprob(logprob, rank, self.tokenizer.token_text(token) if self.tokenizer else None)
+            for token, logprob, rank in report.ranked()
+        }
+
+    def prompt_logprobs(self, sequence: Sequence) -> list[dict[int, Logprob] | None] | None:
+        decoding = decoding_of(sequence)
+        if decoding.params.prompt_logprobs is None:
+            return None
+        return [None, *map(self.logprobs_by_token, decoding.prompt_logprobs)]
 
     def _grammar(self, params: SamplingParams, thinking: reasoning.Thinking, param: str) -> Grammar | None:
         if params.structured_outputs is None:
             return None
         self.need_tokenizer(param)
         assert self._grammars is not None
-        thought = None if thinking == "no" else self._thought
+        thought = None if thinking == "no" else self._prompting.thought
         if thought and thinking == "begun":
             thought = replace(thought, opening=None)
         return self._grammars.compile(params.structured_outputs, thought, param)
@@ -229,38 +228,6 @@ class Preparer:
     def _detokenizer(self, params: SamplingParams) -> Detokenizer | None:
         if self.tokenizer is None or not params.detokenize:
             return None
-        skipped = self._skipped_tokens if params.skip_special_tokens else frozenset()
+        skipped = self._prompting.skipped_tokens if params.skip_special_tokens else frozenset()
         keep_stop = params.include_stop_str_in_output
         return Detokenizer(self.tokenizer, params.stop_strings, keep_stop=keep_stop, skipped=skipped)
-
-    def _find_thought(self) -> Thought:
-        markers = (reasoning.OPENING, reasoning.CLOSING)
-        opening, closing = (self.tokenizer.token_id(marker) if self.tokenizer else None for marker in markers)
-        if opening is None or closing is None:
-            message = f"--reasoning-parser needs a tokenizer with the tokens {' and '.join(markers)}"
-            raise StartupError("InvalidArguments", message)
-        return Thought(opening, closing)
-
-    def _find_skipped_tokens(self) -> frozenset[int]:
-        """The special tokens, less those that a parser has to see."""
-        if self.tokenizer is None:
-            return frozenset()
-        markers = [reasoning.OPENING, reasoning.CLOSING] if self.options.reasoning_parser else []
-        if self.options.tool_call_parser == "hermes":
-            markers += [tools.HERMES_OPENING, tools.HERMES_CLOSING]
-        return self.tokenizer.special_ids - {self.tokenizer.token_id(marker) for marker in markers}
-
-
-def _tokenizer_folder(engine: "Engine") -> Path:
-    options = engine.options
-    source = options.tokenizer or options.model
-    if source == options.model and options.tokenizer_revision in (None, options.revision):
-        return engine.model_dir
-    if Path(source).is_dir():
-        return Path(source)
-    from huggingface_hub import snapshot_download
-
-    try:
-        return Path(snapshot_download(source, revision=options.tokenizer_revision, allow_patterns=_TOKENIZER_FILES))
-    except Exception as error:  # the hub's errors share no base class
-        raise StartupError("InvalidModel", f"cannot fetch the tokenizer {source}: {error}") from None

@@ -9,21 +9,25 @@ import torch
 from clearance.engine.launch import Launch
 from clearance_runtime.engine.scheduler import Scheduler
 from clearance_runtime.engine.sequence import Sequence
-from clearance_runtime.engine.startup import named_failures, start
+from clearance_runtime.engine.startup import Survey, named_failures, start, survey_keywords, take_survey
 from clearance_runtime.engine.stats import Stats
 from clearance_runtime.engine.step import Outcome, Span
 from clearance_runtime.errors import RequestError
+from clearance_runtime.sampling.decoding import decoding_of
+from clearance_runtime.sampling.logprobs import score
 from clearance_runtime.sampling.sampler import Sampler
 from clearance_runtime.speculation.ngram import propose_ngram
 
+SCORED_ROWS = 32  # a prompt's logits are formed this many at a time, since each is as wide as the vocabulary
+
 
 class Engine:
-    def __init__(self, launch: Launch) -> None:
+    def __init__(self, survey: Survey) -> None:
         with named_failures():
-            started = start(launch)
-        self.options, self.ranks, self.startup_seconds = launch.options, started.ranks, started.seconds
+            started = start(survey)
+        self.survey, self.options = survey, survey.launch.options
+        self.ranks, self.startup_seconds = started.ranks, started.seconds
         self.plan, self.findings = started.decision.plan, started.decision.findings
-        self.model_dir, self.config = started.target.folder, dict(started.target.config)
         self.vocab_size, self.device = self.ranks.worker.vocab_size, self.ranks.worker.device.where
         captured = self.plan.graphs.capture_sizes or (self.plan.encoder and self.plan.encoder.token_budgets)
         self.verified = True if captured else None  # a mismatch has already raised
@@ -34,12 +38,11 @@ class Engine:
     @classmethod
     def from_args(cls, argv: abc.Sequence[str]) -> "Engine":
         with named_failures():
-            return cls(Launch.from_argv(argv, env=os.environ))
+            return cls(take_survey(Launch.from_argv(argv, env=os.environ)))
 
     @classmethod
     def from_kwargs(cls, model: str, **keywords: Any) -> "Engine":
-        with named_failures():
-            return cls(Launch.from_keywords(model, **keywords))
+        return cls(survey_keywords(model, **keywords))
 
     @property
     def num_running(self) -> int:
@@ -90,6 +93,8 @@ class Engine:
         sampling = [sequence for sequence, span in step if span.num_logits]
         sampled = iter(self.sampler.sample(logits, sampling) if sampling else ())
         kept = [self._append(seq, span, next(sampled)) if span.num_logits else len(span.tokens) for seq, span in step]
+        if any(sequence.unscored for sequence, _ in step):
+            self._score(step)
         if self.plan.drafter:
             self._draft(step, kept)
         for (sequence, span), count in zip(step, kept, strict=True):
@@ -109,6 +114,17 @@ class Engine:
         begun = sum(image.start >= span.start or span.first for _, span in step for image in span.images)
         self.stats.encoder["cache_hits"] += max(begun - len(new), 0)
         self.stats.encoder.update(self.ranks.call("encode", list(items), new))
+
+    def _score(self, step: list[tuple[Sequence, Span]]) -> None:
+        """Add to the logprobs of the prompts that ask for them."""
+        first_row = 0
+        for sequence, span in step:
+            while positions := range(sequence.unscored.start, min(sequence.unscored.stop, span.end))[:SCORED_ROWS]:
+                logits = self.ranks.call("logits_at", [first_row + at - span.start for at in positions])
+                following, decoding = [sequence.tokens[at + 1] for at in positions], decoding_of(sequence)
+                decoding.prompt_logprobs += score(logits, following, decoding.params.prompt_logprobs or 0)
+                sequence.unscored = sequence.unscored[len(positions) :]
+            first_row += len(span.tokens)
 
     def _append(self, sequence: Sequence, span: Span, sampled: list[int]) -> int:
         """Add the sampled tokens, up to one that ends the sequence. Returns how many of the span's tokens stand."""

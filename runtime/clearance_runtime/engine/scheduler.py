@@ -32,7 +32,7 @@ class Scheduler:
             sequence = self.running[len(step)]
             count = self._count(sequence, budget)
             if self._grow(sequence, [], sequence.num_computed + count):
-                step.append((sequence, self._span(sequence, count, first=False)))
+                step.append((sequence, self._take_span(sequence, count, first=False)))
                 budget -= count
             else:
                 self._preempt(self.running[-1])
@@ -41,21 +41,17 @@ class Scheduler:
             sequence = self.waiting.popleft()
             self.running.append(sequence)
             count = self._count(sequence, budget)
-            step.append((sequence, self._span(sequence, count, first=True)))
+            step.append((sequence, self._take_span(sequence, count, first=True)))
             budget -= count
         return step
 
     def advance(self, sequence: Sequence, span: Span, kept: int) -> None:
         """Record that the first `kept` tokens of the span stand."""
-        published = sequence.num_computed // BLOCK_SIZE
+        self._publish(sequence, sequence.num_computed + kept)
         sequence.num_computed += kept
         if slots := sequence.state_slots:
             last = len(span.state_slots) - 1 - (len(span.tokens) - kept)
             slots[0], slots[last] = slots[last], slots[0]
-        if self.plan.enable_prefix_caching:
-            extend_hashes(sequence, sequence.num_computed)
-            for index in range(published, sequence.num_computed // BLOCK_SIZE):
-                self.pool.publish(sequence.blocks[index], sequence.block_hashes[index])
 
     def remove(self, sequence: Sequence) -> None:
         if sequence in self.running:
@@ -65,6 +61,14 @@ class Scheduler:
             sequence.blocks, sequence.state_slots, sequence.draft, sequence.num_computed = [], [], [], 0
         elif sequence in self.waiting:
             self.waiting.remove(sequence)
+
+    def _publish(self, sequence: Sequence, end: int) -> None:
+        """Offer the blocks that the tokens from `num_computed` to `end` complete."""
+        completed = range(sequence.num_computed // BLOCK_SIZE, end // BLOCK_SIZE)
+        if completed and self.plan.enable_prefix_caching:
+            extend_hashes(sequence, end)
+            for index in completed:
+                self.pool.publish(sequence.blocks[index], sequence.block_hashes[index])
 
     def _preempt(self, sequence: Sequence) -> None:
         self.remove(sequence)
@@ -91,7 +95,8 @@ class Scheduler:
     def _cached_prefix(self, sequence: Sequence) -> list[int]:
         if not self.plan.enable_prefix_caching:
             return []
-        usable = len(sequence.tokens) - 1  # the last token must run, for its logits
+        # A token whose logits are wanted must run.
+        usable = sequence.unscored.start if sequence.unscored else len(sequence.tokens) - 1
         extend_hashes(sequence, usable)
         cached = self.pool.lookup(sequence.block_hashes[: usable // BLOCK_SIZE])
         # A drafter's entry for a token depends on the token after it, which the last block's hash does not cover.
@@ -114,9 +119,12 @@ class Scheduler:
         del sequence.draft[max(budget - known, 0) :]
         return min(known + len(sequence.draft), budget)
 
-    @staticmethod
-    def _span(sequence: Sequence, count: int, first: bool) -> Span:
+    def _take_span(self, sequence: Sequence, count: int, first: bool) -> Span:
         start, end = sequence.num_computed, sequence.num_computed + count
+        if start < sequence.num_prompt_tokens:
+            # A layer writes all of a step's keys before it attends, so this very step can share them: n choices
+            # compute their prompt once.
+            self._publish(sequence, min(end, sequence.num_prompt_tokens))
         num_logits = 1 + len(sequence.draft) if end >= len(sequence.tokens) else 0
         slots = sequence.state_slots[: max(num_logits, 1)]
         span = Span(sequence.tokens[start:end] + sequence.draft, start, sequence.blocks, num_logits, slots, first=first)

@@ -23,6 +23,7 @@ class Sequence:
     decoding: Decoding
     images: PromptImages | None = None
     cache_salt: str = ""  # sequences share cached blocks only under the same salt
+    unscored: range = range(0)  # the prompt's positions whose logits are still wanted, for its logprobs
     finish_reason: FinishReason | None = None
     draft: list[int] = field(default_factory=list)  # guesses that the next step verifies
 

@@ -11,11 +11,14 @@ import torch
 
 from clearance.engine.launch import Decision, Launch
 from clearance.findings import Denied
+from clearance.hardware import Hardware
 from clearance.model import Facts, ModelFacts
+from clearance.plan import EnginePlan
 from clearance_runtime.engine.device import detect_hardware
 from clearance_runtime.engine.worker import ModelFiles, Worker, WorkerConfig
 from clearance_runtime.errors import StartupError
-from clearance_runtime.loading.download import fetch_configs, fetch_weights, read_json
+from clearance_runtime.loading.download import fetch_configs, fetch_weights
+from clearance_runtime.loading.files import read_json
 
 logger = logging.getLogger(__name__)
 
@@ -42,10 +45,22 @@ class OneRank:
 
 
 @dataclass(frozen=True)
+class Survey:
+    """What the model's small files and the hardware allow. No weights have been fetched yet."""
+
+    launch: Launch
+    target: ModelFiles
+    draft: ModelFiles | None
+    facts: Facts
+    hardware: Hardware
+    plan: EnginePlan  # before memory is measured
+    seconds: float
+
+
+@dataclass(frozen=True)
 class Started:
     ranks: Ranks
     decision: Decision
-    target: ModelFiles
     seconds: dict[str, float]  # by phase
 
 
@@ -59,33 +74,45 @@ def named_failures() -> Iterator[None]:
         raise StartupError("OutOfMemory", str(error).partition("\n")[0] or "an allocation failed") from error
 
 
-def start(launch: Launch) -> Started:
-    options, seconds = launch.options, {}
-
-    @contextmanager
-    def phase(name: str) -> Iterator[None]:
-        began = time.monotonic()
-        yield
-        seconds[name] = round(time.monotonic() - began, 3)
-        logger.info("%s took %.1f s", name, seconds[name])
-
-    with phase("download"):
+def take_survey(launch: Launch) -> Survey:
+    options, began = launch.options, time.monotonic()
+    with named_failures():
         target = _files(options.model, options.revision, options.hf_overrides)
         draft = _files(launch.draft_model, options.draft_revision, {}) if launch.draft_model else None
         draft_facts = ModelFacts(draft.config, launch.draft_model or "") if draft else None
         facts, hardware = Facts(ModelFacts(target.config, options.model), draft_facts), detect_hardware()
         plan = launch.resolve(facts, hardware).plan
-        random_weights = options.load_format == "dummy"
-        for name, files in ((options.model, target), (launch.draft_model, draft)):
+    return Survey(launch, target, draft, facts, hardware, plan, time.monotonic() - began)
+
+
+def survey_keywords(model: str, **keywords: Any) -> Survey:
+    with named_failures():
+        return take_survey(Launch.from_keywords(model, **keywords))
+
+
+def start(survey: Survey) -> Started:
+    launch, seconds = survey.launch, {"download": survey.seconds}
+
+    @contextmanager
+    def phase(name: str) -> Iterator[None]:
+        began = time.monotonic()
+        yield
+        seconds[name] = round(seconds.get(name, 0) + time.monotonic() - began, 3)
+        logger.info("%s took %.1f s", name, seconds[name])
+
+    random_weights = launch.options.load_format == "dummy"
+    with phase("download"):
+        for name, files in ((launch.options.model, survey.target), (launch.draft_model, survey.draft)):
             if name and files and not random_weights:
                 fetch_weights(name, files.folder)
 
-    ranks = _open_ranks(WorkerConfig(plan, target, draft, random_weights))
+    ranks = _open_ranks(WorkerConfig(survey.plan, survey.target, survey.draft, random_weights))
     try:
         with phase("load"):
             ranks.call("load")
         with phase("cache"):
-            decision = launch.resolve(facts, hardware, ranks.call("measure_memory"))
+            decision = launch.resolve(survey.facts, survey.hardware, ranks.call("measure_memory"))
+            _require_room(decision.plan)
             ranks.call("prepare", decision.plan)
         for finding in decision.findings:
             logger.warning("%s", finding)
@@ -96,7 +123,14 @@ def start(launch: Launch) -> Started:
     except BaseException:
         ranks.close()
         raise
-    return Started(ranks, decision, target, seconds)
+    return Started(ranks, decision, seconds)
+
+
+def _require_room(plan: EnginePlan) -> None:
+    """Admission's finding can be waived, but a request that never fits would block the queue for ever."""
+    if (tokens := plan.memory.kv_tokens or 0) < plan.max_model_len:
+        message = f"one request of {plan.max_model_len:,} tokens does not fit in a cache of {tokens:,}"
+        raise StartupError("PlanDenied", f"{message}; lower --max-model-len, or give the engine more memory")
 
 
 def _files(model: str, revision: str | None, overrides: Mapping[str, Any]) -> ModelFiles:

@@ -148,6 +148,12 @@ class Worker:
         return self.model.logits(hidden), mode
 
     @on_backend
+    def logits_at(self, rows: list[int]) -> Tensor:
+        """For any rows of the last step."""
+        _, outputs = self._last_step
+        return self.model.logits(gather_rows(outputs[0], self.device.indices(rows)))
+
+    @on_backend
     def propose(self, outcomes: list[Outcome]) -> tuple[list[list[int]], list[StepMode]]:
         """Drafts for the last step's spans, and how the drafter's steps ran."""
         assert self.drafter is not None
@@ -166,7 +172,12 @@ class Worker:
         self.prepare(replace(plan, memory=replace(plan.memory, kv_blocks=0, state_slots=0)))
         self.plan = plan
         tokens, longest = plan.max_num_batched_tokens, max(plan.max_model_len - plan.query_len, 1)
-        for length in (min(ceil_div(tokens, plan.max_num_seqs), longest), min(tokens, longest)):
+        batches = [(tokens, min(ceil_div(tokens, plan.max_num_seqs), longest))]
+        # Smaller ones too: some kernels change their tiles as the rows grow fourfold, and must compile before serving.
+        while tokens:
+            batches.append((tokens, tokens // ceil_div(tokens, longest)))
+            tokens //= 3
+        for tokens, length in batches:
             blocks = [SPARE_BLOCK] * ceil_div(min(length + plan.query_len, plan.max_model_len), BLOCK_SIZE)
             count = min(tokens // length, plan.max_num_seqs)
             logits, _ = self.execute([Span([0] * length, 0, blocks, min(length, plan.query_len))] * count)

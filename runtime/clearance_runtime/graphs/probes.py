@@ -26,7 +26,7 @@ def probe(
     wanted = HISTORY_BLOCKS + sum(ceil_div(length, BLOCK_SIZE) + 1 for length in lengths)
     free = rng.sample(range(1, min(wanted, num_blocks) + 1), min(wanted, num_blocks))
     slots = list(range(1, (plan.memory.state_slots or 0) + 1))
-    spans = []
+    spans: list[Span] = []
     for length, wished in zip(lengths, starts, strict=True):
         start = max(min(wished, plan.max_model_len - length), 0)
         past, total = start // BLOCK_SIZE, ceil_div(start + length, BLOCK_SIZE)

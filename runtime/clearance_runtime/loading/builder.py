@@ -15,6 +15,8 @@ from clearance_runtime.loading.quantisation import fp8_format, is_quantised
 from clearance_runtime.loading.weights import WHOLE as WHOLE
 from clearance_runtime.loading.weights import Weights, fuse
 
+MAX_TRITON_SCALE = 256  # the kernels multiply a scale by 2^120 in float32
+
 
 @dataclass(frozen=True)
 class Shard:
@@ -101,6 +103,9 @@ class Builder:
         scales = self.read(name + stored.suffix, *(scales_shape or (*tensor.shape[:-2], *blocks)))
         if not scales.is_floating_point() or scales.shape[-2:].numel() != blocks[0] * blocks[1]:
             raise StartupError("InvalidModel", f"{self.prefix}{name}{stored.suffix} holds scales of an unknown kind")
+        if active_backend() == "TRITON" and not scales.float().abs().max() < MAX_TRITON_SCALE:
+            message = f"{self.prefix}{name}{stored.suffix} has a scale of {MAX_TRITON_SCALE} or more, which overflows"
+            raise StartupError("InvalidModel", f"{message} in the Triton kernels; use --attention-backend TORCH")
         pairs = zip(
             tensor.view(torch.uint8).reshape(-1, rows, columns), scales.float().reshape(-1, *blocks), strict=True
         )

@@ -1,6 +1,5 @@
 """Reading tensors one at a time, so that loading never holds a second copy of the weights."""
 
-import json
 import logging
 import pickle
 import time
@@ -14,6 +13,7 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from clearance_runtime.errors import StartupError
+from clearance_runtime.loading.files import shard_names
 
 logger = logging.getLogger(__name__)
 
@@ -33,11 +33,7 @@ def weight_files(folder: Path) -> list[Path]:
     for single in ("model.safetensors", "pytorch_model.bin"):
         index = folder / f"{single}.index.json"
         if index.exists():
-            try:
-                shards = set(json.loads(index.read_text())["weight_map"].values())
-                return [folder / Path(shard).name for shard in sorted(shards)]
-            except (ValueError, KeyError, TypeError, AttributeError) as error:
-                raise StartupError("InvalidModel", f"{index} is not a weight index: {error!r}") from error
+            return [folder / Path(shard).name for shard in shard_names(index)]
         if (folder / single).exists():
             return [folder / single]
         if single == "model.safetensors" and (found := sorted(folder.glob("*.safetensors"))):

@@ -1,17 +1,17 @@
 """From a model's name to a folder on disk. Only data files are fetched, never a repository's code."""
 
-import json
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from clearance_runtime.errors import StartupError
+from clearance_runtime.loading.files import shard_names
 
 logger = logging.getLogger(__name__)
 
 SMALL_FILES = ["*.json", "*.jinja", "merges.txt", "vocab.txt", "tokenizer.model"]
+NESTED_FILES = "*/*.json"  # other formats' configs. Further chat templates lie in a folder too, and are wanted
 WEIGHT_FILES = (
     "model.safetensors.index.json",
     "model.safetensors",
@@ -33,7 +33,9 @@ def fetch_configs(model: str, revision: str | None) -> Path:
     from huggingface_hub import snapshot_download  # slow to import, and a folder does not need it
 
     with _hub_errors(model):
-        return Path(snapshot_download(model, revision=revision, allow_patterns=SMALL_FILES, ignore_patterns="*/*"))
+        return Path(
+            snapshot_download(model, revision=revision, allow_patterns=SMALL_FILES, ignore_patterns=NESTED_FILES)
+        )
 
 
 def fetch_weights(model: str, folder: Path) -> None:
@@ -47,9 +49,9 @@ def fetch_weights(model: str, folder: Path) -> None:
     candidates = [name for name in WEIGHT_FILES if name in present or not name.endswith(".json")]
     with _hub_errors(model):
         for name in present if any(not name.endswith(".json") for name in present) else candidates:
-            shards = read_json(folder / name).get("weight_map", {}).values() if name.endswith(".json") else [name]
+            shards = shard_names(folder / name) if name.endswith(".json") else [name]
             try:
-                for shard in sorted(set(shards)):
+                for shard in shards:
                     if not (folder / shard).exists():
                         logger.info("downloading %s of %s", shard, model)
                         hf_hub_download(model, shard, revision=folder.name)
@@ -57,18 +59,6 @@ def fetch_weights(model: str, folder: Path) -> None:
                 continue
             return
     raise StartupError("InvalidModel", f"{model} has no model.safetensors, no pytorch_model.bin and no index of shards")
-
-
-def read_json(path: Path) -> dict[str, Any]:
-    try:
-        values = json.loads(path.read_bytes())
-    except FileNotFoundError as error:
-        raise StartupError("InvalidModel", f"{path.parent} has no {path.name}") from error
-    except (OSError, ValueError, RecursionError) as error:
-        raise StartupError("InvalidModel", f"{path} cannot be read: {error}") from error
-    if not isinstance(values, dict):
-        raise StartupError("InvalidModel", f"{path} does not hold a JSON object")
-    return values
 
 
 @contextmanager

@@ -52,6 +52,8 @@ def llama(builder: Builder) -> Decoder:
     """Also the language model of SmolVLM and of Qwen3-VL."""
     config = builder.config.text
     config.require("hidden_act", "silu")
+    if builder.config.get("text_config"):  # a vision model can wrap any language model
+        config.require("model_type", "llama", "qwen2", "qwen3", "qwen3_vl_text")
     body = builder.at_first("model", "model.language_model", "model.text_model", "", holding="embed_tokens.weight")
     embedding, head = vocabularies(builder, body, config)
     layers = [llama_layer(body.at(f"layers.{index}"), config, index) for index in range(config["num_hidden_layers"])]

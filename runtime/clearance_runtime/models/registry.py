@@ -49,6 +49,7 @@ def _find(table: dict[str, str], config: Config, what: str) -> str:
 
 def build_model(builder: Builder) -> Model:
     build: Callable[[Builder], Model] = resolve_name(_find(MODELS, builder.config, "generation"))
+    builder.config.text.require("is_causal", True)
     return build(builder)
 
 

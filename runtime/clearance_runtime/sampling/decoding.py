@@ -8,20 +8,11 @@ import numpy as np
 from clearance_runtime.engine.sequence import FinishReason, Sequence
 from clearance_runtime.errors import RequestError
 from clearance_runtime.sampling.grammar import Grammar, Mask
+from clearance_runtime.sampling.logprobs import TokenLogprobs
 from clearance_runtime.sampling.params import SamplingParams
 from clearance_runtime.text.detokenizer import Detokenizer
 
 MAX_LOGIT_BIAS = 100.0
-
-
-@dataclass(frozen=True, slots=True)
-class TokenLogprobs:
-    """From the model's own distribution, before temperature, penalties and masks."""
-
-    token: int
-    logprob: float
-    rank: int
-    top: list[tuple[int, float]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +60,8 @@ class Decoding:
             or params.repetition_penalty != 1
         )
 
+        # For each token of the prompt but its first. They are complete once there is any output.
+        self.prompt_logprobs: list[TokenLogprobs] = []
         # Left by the sampler for the tokens that it has just returned.
         self.sampled_logprobs: deque[TokenLogprobs] = deque()
         self.fault_position: int | None = None

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from clearance_runtime.errors import RequestError, StartupError
+from clearance_runtime.loading.files import read_optional_json
 from clearance_runtime.sampling.params import SamplingParams
-from clearance_runtime.text.files import read_json
 
 _SAMPLING_KEYS = (
     "temperature",
@@ -32,13 +32,13 @@ def load_defaults(
     model_dir: Path, config: Mapping[str, Any], source: str, overrides: Mapping[str, Any]
 ) -> GenerationDefaults:
     """`source` is --generation-config: "auto" for the model's own file, "vllm" for none, or a folder."""
-    own = read_json(model_dir / _FILE)
+    own = read_optional_json(model_dir / _FILE)
     if source == "auto":
         chosen = own
     elif source == "vllm":
         chosen = {}
     elif (Path(source) / _FILE).is_file():
-        chosen = read_json(Path(source) / _FILE)
+        chosen = read_optional_json(Path(source) / _FILE)
     else:
         raise StartupError("InvalidArguments", f"--generation-config: {source} holds no {_FILE}")
 

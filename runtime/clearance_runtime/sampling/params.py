@@ -26,9 +26,10 @@ _INTEGER_RANGES = {
     "min_tokens": (0, 2**31),
     "max_tokens": (1, 2**31),
     "logprobs": (0, 2**31),
+    "prompt_logprobs": (0, 2**31),
     "seed": (-(2**63), 2**64 - 1),
 }
-_OPTIONAL = ("max_tokens", "logprobs", "seed")
+_OPTIONAL = ("max_tokens", "logprobs", "prompt_logprobs", "seed")
 
 
 @dataclass(kw_only=True)
@@ -68,6 +69,7 @@ class SamplingParams:
     max_tokens: int | None = 16  # None runs to the end of the context
     min_tokens: int = 0
     logprobs: int | None = None  # how many of the likeliest tokens to report beside the sampled one
+    prompt_logprobs: int | None = None  # the same for each token of the prompt
     detokenize: bool = True
     skip_special_tokens: bool = True
     structured_outputs: StructuredOutputsParams | None = None

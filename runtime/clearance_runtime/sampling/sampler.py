@@ -5,11 +5,10 @@ import torch
 
 from clearance_runtime.engine.sequence import Sequence
 from clearance_runtime.sampling.adjustments import Adjustments
-from clearance_runtime.sampling.decoding import TokenLogprobs, decoding_of
+from clearance_runtime.sampling.decoding import decoding_of
 from clearance_runtime.sampling.draw import NO_TOKEN, Row, draw_on_device, draw_on_host
+from clearance_runtime.sampling.logprobs import TokenLogprobs, log_softmax, read_row, tabulate
 from clearance_runtime.sampling.transfer import upload
-
-LOWEST_LOGPROB = -9999.0  # JSON has no infinity
 
 
 class Sampler:
@@ -69,15 +68,12 @@ class _LogprobReport:
     def __init__(self, logits: torch.Tensor, rows: list[Row]) -> None:
         self._wanted = {index: row.params.logprobs for index, row in enumerate(rows) if row.params.logprobs is not None}
         self._indices = upload(list(self._wanted), np.int64, logits.device)
-        self._logprobs = logits.index_select(0, self._indices).log_softmax(dim=1).clamp_(min=LOWEST_LOGPROB)
+        self._logprobs = log_softmax(logits.index_select(0, self._indices))
 
     def read(self, drawn: torch.Tensor) -> tuple[list[int], dict[int, TokenLogprobs]]:
         """The drawn tokens and their reports, which travel to the host in one tensor."""
-        count = min(max(self._wanted.values()), self._logprobs.shape[1])
-        chosen = self._logprobs.gather(1, drawn.index_select(0, self._indices).clamp(min=0).unsqueeze(1))
-        ranks = (self._logprobs > chosen).sum(dim=1, keepdim=True) + 1
-        top = self._logprobs.topk(count, dim=1)
-        table = torch.cat([column.double() for column in (chosen, ranks, top.indices, top.values)], dim=1)
+        chosen = drawn.index_select(0, self._indices).clamp(min=0)
+        table = tabulate(self._logprobs, chosen, max(self._wanted.values()))
         flat = torch.cat([drawn.double(), table.flatten()]).tolist()
 
         tokens = [int(token) for token in flat[: len(drawn)]]
@@ -85,7 +81,5 @@ class _LogprobReport:
         width = table.shape[1]
         for number, (row, wanted) in enumerate(self._wanted.items()):
             start = len(tokens) + number * width
-            logprob, rank, *rest = flat[start : start + width]
-            pairs = [(int(rest[place]), rest[count + place]) for place in range(min(wanted, count))]
-            reports[row] = TokenLogprobs(tokens[row], logprob, int(rank), pairs)
+            reports[row] = read_row(tokens[row], flat[start : start + width], wanted)
         return tokens, reports

@@ -22,14 +22,16 @@ from clearance_runtime.server.completions import CompletionReply
 from clearance_runtime.server.engine_loop import EngineLoop
 from clearance_runtime.server.errors import ApiError, error_response
 from clearance_runtime.server.gate import Capacity, Gate, read_body
+from clearance_runtime.server.http_metrics import CountReplies
 from clearance_runtime.server.metrics import Metrics
-from clearance_runtime.server.protocol import AnyBody
+from clearance_runtime.server.protocol import MAX_ID_LENGTH
 from clearance_runtime.server.reply import Json, Reply
 from clearance_runtime.server.response import GenerationResponse
 
 PREPARING_THREADS = 8
 
 Result = TypeVar("Result")
+Asked = TypeVar("Asked", bound=protocol.GenerationRequest)
 
 _BODIES: dict[str, type[protocol.Body]] = {
     "/v1/completions": protocol.CompletionRequest,
@@ -87,12 +89,13 @@ class Routes:
         return await self._off_loop(self._detokenize, await read_body(request))
 
     async def _generate(
-        self, request: Request, kind: type[AnyBody], make_reply: Callable[[AnyBody, Preparer, str], Reply]
+        self, request: Request, kind: type[Asked], make_reply: Callable[[Asked, Preparer, str], Reply]
     ) -> Response:
         arrived = time.monotonic()
 
         def prepare(body: bytes) -> Reply:
-            parsed = protocol.parse(kind, body)
+            parsed = protocol.parse(kind, body, self._metrics.ignored_fields)
+            parsed.request_id = request.headers.get("x-request-id", "")[:MAX_ID_LENGTH] or parsed.request_id
             return make_reply(parsed, self._preparer, self._served(parsed.model))
 
         reply = await self._off_loop(prepare, await read_body(request))
@@ -107,7 +110,7 @@ class Routes:
         return asyncio.wrap_future(self._workers.submit(work, body))
 
     def _tokenize(self, body: bytes) -> Response:
-        request = protocol.parse(protocol.TokenizeRequest, body)
+        request = protocol.parse(protocol.TokenizeRequest, body, self._metrics.ignored_fields)
         self._served(request.model)
         if (request.prompt is None) == (not request.messages):
             raise RequestError("give either prompt or messages", "prompt")
@@ -121,7 +124,7 @@ class Routes:
         return _json({"count": len(tokens), "max_model_len": limit, "tokens": tokens, "token_strs": spellings})
 
     def _detokenize(self, body: bytes) -> Response:
-        request = protocol.parse(protocol.DetokenizeRequest, body)
+        request = protocol.parse(protocol.DetokenizeRequest, body, self._metrics.ignored_fields)
         self._served(request.model)
         tokenizer = self._preparer.need_tokenizer("tokens")
         return _json({"prompt": tokenizer.decode(self._preparer.checked_tokens(request.tokens, "tokens"))})
@@ -179,6 +182,7 @@ def make_app(engine_loop: EngineLoop, preparer: Preparer, metrics: Metrics, name
     for kind in (ApiError, RequestError, HTTPException, Exception):
         app.add_exception_handler(kind, _on_error)
     app.add_middleware(Gate, api_keys=options.api_key, capacity=routes.capacity, root_path=options.root_path or "")
+    app.add_middleware(CountReplies, registry=metrics.registry, paths={*_BODIES, "/v1/models"})
     app.add_middleware(CORSMiddleware, allow_origins=options.allowed_origins, allow_methods=["*"], allow_headers=["*"])
     return app
 

@@ -74,12 +74,11 @@ class ChatReply(Reply):
 
     def __init__(self, request: ChatRequest, preparer: Preparer, model_name: str) -> None:
         super().__init__(request, preparer, model_name)
-        _check_logprobs(request, preparer.options.max_logprobs)
+        _check_logprobs(request, preparer)
         make_parser, forced_format = _tool_handling(request, preparer)
         self._prompt = conversation_prompt(request, preparer)
         self._start(
             [self._prompt],
-            "max_completion_tokens" if request.max_completion_tokens else "max_tokens",
             forced_format,
             max_tokens=None,
             logprobs=request.top_logprobs if request.logprobs else None,
@@ -93,7 +92,10 @@ class ChatReply(Reply):
         self._begun: set[int] = set()
 
     def whole(self, deltas: list[Delta]) -> Json:
-        return super().whole(deltas) | self._prompt_token_ids()
+        reply = super().whole(deltas) | self._prompt_token_ids()
+        if self._request.prompt_logprobs is not None:
+            reply["prompt_logprobs"] = self._preparer.prompt_logprobs(self.sequences[0])
+        return reply
 
     def chunks(self, index: int, delta: Delta) -> list[Json]:
         is_first = not self._begun
@@ -142,12 +144,10 @@ class ChatReply(Reply):
         return {"content": content}
 
 
-def _check_logprobs(request: ChatRequest, limit: int) -> None:
+def _check_logprobs(request: ChatRequest, preparer: Preparer) -> None:
     if request.top_logprobs and not request.logprobs:
         raise RequestError("top_logprobs needs logprobs set to true", "top_logprobs")
-    if 0 <= limit < request.top_logprobs:
-        message = f"top_logprobs is {request.top_logprobs}, above the limit of {limit} (--max-logprobs)"
-        raise RequestError(message, "top_logprobs")
+    preparer.check_logprobs(request.top_logprobs, "top_logprobs")
 
 
 def _tool_handling(

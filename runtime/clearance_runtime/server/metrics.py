@@ -13,6 +13,7 @@ from clearance_kernels.op import fallbacks
 from clearance_runtime.engine.engine import Engine
 from clearance_runtime.engine.sequence import Sequence
 from clearance_runtime.sampling.decoding import decoding_of
+from clearance_runtime.server.fields import IgnoredFields
 
 logger = logging.getLogger(__name__)
 
@@ -43,6 +44,7 @@ class Metrics:
         self._generation_tokens = 0
         self._finished = dict.fromkeys(("stop", "length", "abort", "error"), 0)
         self._logged = (time.monotonic(), 0, 0)
+        self.ignored_fields = IgnoredFields()
         self.registry = CollectorRegistry()
         self.registry.register(self)
         ProcessCollector(registry=self.registry)
@@ -63,6 +65,7 @@ class Metrics:
         self._inference_time = histogram("request_inference_time_seconds", "First step to last token.", _PER_REQUEST)
         self._prompt_length = histogram("request_prompt_tokens", "Tokens in a prompt.", lengths)
         self._reply_length = histogram("request_generation_tokens", "Tokens in a reply.", lengths)
+        self._longest_reply = histogram("request_max_num_generation_tokens", "Tokens in the longest choice.", lengths)
         self._max_tokens = histogram("request_params_max_tokens", "A request's max_tokens.", lengths)
         self._n = histogram("request_params_n", "A request's n.", (1, 2, 5, 10, 20))
         self._step_tokens = histogram("iteration_tokens_total", "Tokens computed in a step.", _PER_STEP)
@@ -94,6 +97,7 @@ class Metrics:
             self._per_token.observe((now - timing.first_token) / (timing.num_tokens - 1))
         self._prompt_length.observe(sequence.num_prompt_tokens)
         self._reply_length.observe(timing.num_tokens)
+        self._longest_reply.observe(timing.num_tokens)
         self._max_tokens.observe(sequence.max_tokens)
         self._n.observe(decoding_of(sequence).params.n)
 
@@ -132,6 +136,7 @@ class Metrics:
             ("clearance:encoder_eager", "Encoder runs outside a graph.", stats.encoder["eager"]),
             ("clearance:encoder_padding_tokens", "Padding in encoder graphs.", stats.encoder["padding_tokens"]),
             ("clearance:encoder_cache_hits", "Encoder items found in its cache.", stats.encoder["cache_hits"]),
+            ("clearance:ignored_request_fields", "Unknown fields in requests.", self.ignored_fields.total),
         ]
         for name, meaning, total in totals:
             counter = CounterMetricFamily(name, meaning, labels=list(self._labels))

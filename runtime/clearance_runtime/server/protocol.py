@@ -1,4 +1,4 @@
-"""The bodies that the API accepts. A field that is not declared here, or listed as harmless, is refused."""
+"""The bodies that the API accepts. `fields.py` judges the fields that are not declared here."""
 
 import json
 from typing import Annotated, Any, Literal, TypeVar
@@ -7,32 +7,13 @@ import pydantic_core
 from pydantic import BaseModel, ConfigDict, Field, StrictInt, ValidationError, model_validator
 
 from clearance_runtime.errors import RequestError
+from clearance_runtime.server.fields import IgnoredFields, unknown_fields
 
 MAX_MESSAGES = 4096
 MAX_TOOLS = 512
 MAX_PROMPTS = 1024
 MAX_DETOKENIZED = 2**20
-
-# These never change a reply.
-_IGNORED = frozenset(
-    {"user", "metadata", "store", "service_tier", "safety_identifier", "prompt_cache_key", "prompt_cache_retention"}
-)
-# Features that we lack. Many clients send every field, so the value that leaves a feature off is accepted.
-_OFF: dict[str, object] = {
-    "audio": None,
-    "bad_words": [],
-    "best_of": 1,
-    "echo": False,
-    "length_penalty": 1,
-    "logits_processors": [],
-    "mm_processor_kwargs": {},
-    "modalities": ["text"],
-    "priority": 0,
-    "spaces_between_special_tokens": True,
-    "suffix": "",
-    "use_beam_search": False,
-    "vllm_xargs": {},
-}
+MAX_ID_LENGTH = 256
 
 Item = TypeVar("Item")
 Items = Annotated[list[Item], Field(fail_fast=True)]  # one error is enough, however long the list
@@ -50,28 +31,25 @@ class Part(BaseModel):
     def _drop_unset(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
-        return {name: value for name, value in given.items() if value is not None and not cls.is_idle(name, value)}
-
-    @classmethod
-    def is_idle(cls, name: str, value: object) -> bool:
-        return False
+        return {name: value for name, value in given.items() if value is not None}
 
 
-class Body(Part):
+class OpenPart(Part):
+    """One to which clients add fields for other servers, such as `cache_control`."""
+
+    model_config = ConfigDict(extra="ignore")
+
+
+class Body(OpenPart):
     model: str | None = None
 
-    @classmethod
-    def is_idle(cls, name: str, value: object) -> bool:
-        return name in _IGNORED or (name not in cls.model_fields and value == _OFF.get(name))
 
-
-class StreamOptions(Part):
+class StreamOptions(OpenPart):
     include_usage: bool = False
     continuous_usage_stats: bool = False
-    include_obfuscation: Literal[False] = False
 
 
-class JsonSchemaFormat(Part):
+class JsonSchemaFormat(OpenPart):
     name: str = ""
     description: str = ""
     definition: Schema = Field(alias="schema")
@@ -108,7 +86,9 @@ class GenerationRequest(Body):
     include_stop_str_in_output: bool | None = None
     ignore_eos: bool | None = None
     max_tokens: int | None = Field(None, ge=1)
+    max_completion_tokens: int | None = Field(None, ge=1)
     min_tokens: int | None = None
+    prompt_logprobs: int | None = None
     skip_special_tokens: bool | None = None
 
     response_format: ResponseFormat | None = None
@@ -123,11 +103,12 @@ class GenerationRequest(Body):
     return_token_ids: bool = False
     return_tokens_as_token_ids: bool = False
     cache_salt: str = Field("", max_length=1024)
-    request_id: str | None = Field(None, max_length=256)
+    request_id: str | None = Field(None, max_length=MAX_ID_LENGTH)
 
 
 class CompletionRequest(GenerationRequest):
     prompt: str | TokenIds | Annotated[Items[str] | Items[TokenIds], Field(max_length=MAX_PROMPTS)]
+    max_tokens: int | None = Field(None, ge=0)  # 0 only with echo
     logprobs: int | None = None
     echo: bool = False
     add_special_tokens: bool = True
@@ -151,7 +132,7 @@ class Function(Part):
     parameters: Schema | None = None
 
 
-class Tool(Part):
+class Tool(OpenPart):
     type: Literal["function"] = "function"
     function: Function
 
@@ -169,7 +150,6 @@ class Conversation(Body):
 
 class ChatRequest(GenerationRequest, Conversation):
     messages: Items[ChatMessage] = Field(min_length=1, max_length=MAX_MESSAGES)
-    max_completion_tokens: int | None = Field(None, ge=1)
     logprobs: bool = False
     top_logprobs: int = Field(0, ge=0)
     tool_choice: Literal["none", "auto", "required"] | Tool | None = None
@@ -189,7 +169,7 @@ class DetokenizeRequest(Body):
 AnyBody = TypeVar("AnyBody", bound=Body)
 
 
-def parse(kind: type[AnyBody], body: bytes) -> AnyBody:
+def parse(kind: type[AnyBody], body: bytes, ignored: IgnoredFields) -> AnyBody:
     try:
         if (encoding := json.detect_encoding(body)) != "utf-8":  # a file saved on Windows, sent with curl
             body = body.decode(encoding).encode()
@@ -199,6 +179,7 @@ def parse(kind: type[AnyBody], body: bytes) -> AnyBody:
         raise RequestError(f"the body is not valid JSON: {error}") from None
     if not isinstance(given, dict):
         raise RequestError("the body must be a JSON object")
+    ignored.note(unknown_fields(given, kind.model_fields))
     try:
         return kind.model_validate(given)
     except ValidationError as error:

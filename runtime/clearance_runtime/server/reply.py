@@ -33,6 +33,8 @@ class Reply(ABC):
     def __init__(self, request: GenerationRequest, preparer: Preparer, model_name: str) -> None:
         if request.stream_options is not None and not request.stream:
             raise RequestError("stream_options needs stream set to true", "stream_options")
+        if request.prompt_logprobs is not None and request.stream:
+            raise RequestError("prompt_logprobs cannot be streamed", "prompt_logprobs")
         self.streaming = request.stream
         self.sequences: list[Sequence] = []
         self._request = request
@@ -69,20 +71,28 @@ class Reply(ABC):
     def _start(
         self,
         prompts: list[Prompt],
-        max_tokens_param: str = "max_tokens",
         forced_format: StructuredOutputsParams | None = None,
         **chosen: int | None,
     ) -> None:
         """Make the sequences. The request's own values come first, then `chosen`, then the model's defaults."""
         request, preparer = self._request, self._preparer
         given = {name: value for name in _SAME_NAME if (value := getattr(request, name, None)) is not None}
-        if asked := getattr(request, max_tokens_param):
+        max_tokens_param = "max_completion_tokens" if request.max_completion_tokens else "max_tokens"
+        if (asked := getattr(request, max_tokens_param)) is not None:
+            asked = max(asked, 1)  # an echo with no reply still runs one step
             given["max_tokens"] = asked
             for prompt in prompts:
                 preparer.check_room(prompt, asked, max_tokens_param)
-        format_param, output_format = ("tools", forced_format) if forced_format else _output_format(request)
-        params = SamplingParams(**(chosen | preparer.defaults.sampling | given), structured_outputs=output_format)
-        _check_size(prompts, params, preparer.max_model_len)
+        format_param, output_format = _output_format(request)
+        if forced_format:
+            # As at OpenAI, response_format is about the content, and a forced call has none.
+            if output_format and format_param != "response_format":
+                raise RequestError(f"{format_param} cannot be used with a tool_choice that forces a call", format_param)
+            format_param, output_format = "tools", forced_format
+        settings: Json = chosen | preparer.defaults.sampling | given
+        params = SamplingParams(**settings, structured_outputs=output_format)
+        _check_size(prompts, params)
+        params.max_tokens = _within_logprobs(prompts, params, preparer.max_model_len)
         self.sequences = preparer.sequences(prompts, params, request.cache_salt, format_param)
 
     def _chunk(self, choices: list[Json], with_usage: bool) -> Json:
@@ -117,16 +127,25 @@ class Reply(ABC):
         return tokenizer.token_text(token)
 
 
-def _check_size(prompts: list[Prompt], params: SamplingParams, max_model_len: int) -> None:
-    count = len(prompts) * params.n
-    if count > MAX_SEQUENCES:
+def _check_size(prompts: list[Prompt], params: SamplingParams) -> None:
+    if len(prompts) * params.n > MAX_SEQUENCES:
         raise RequestError(f"the number of prompts times n must be at most {MAX_SEQUENCES}", "n")
     if params.n * sum(len(prompt.token_ids) for prompt in prompts) > MAX_PROMPT_TOKENS:
         raise RequestError(f"the prompts' tokens times n must be at most {MAX_PROMPT_TOKENS}", "n")
-    longest = min(params.max_tokens or max_model_len, max_model_len)
-    if params.logprobs is not None and count * longest * (1 + params.logprobs) > MAX_LOGPROBS:
-        message = f"the reply could hold more than {MAX_LOGPROBS} logprobs; lower logprobs, n or max_tokens"
-        raise RequestError(message, "logprobs")
+
+
+def _within_logprobs(prompts: list[Prompt], params: SamplingParams, max_model_len: int) -> int | None:
+    """The request's max_tokens. One that it left unset is the most that the limit on logprobs allows."""
+    left = MAX_LOGPROBS
+    if params.prompt_logprobs is not None:
+        left -= params.n * sum(len(prompt.token_ids) for prompt in prompts) * (1 + params.prompt_logprobs)
+    most = left if params.logprobs is None else left // (len(prompts) * params.n * (1 + params.logprobs))
+    if left >= 0 and (params.logprobs is None or min(params.max_tokens or max_model_len, max_model_len) <= most):
+        return params.max_tokens
+    if params.max_tokens is None and most >= max(params.min_tokens, 1):
+        return most
+    message = f"the reply could hold more than {MAX_LOGPROBS} logprobs; lower logprobs, n or max_tokens"
+    raise RequestError(message, "logprobs")
 
 
 def _output_format(request: GenerationRequest) -> tuple[str, StructuredOutputsParams | None]:

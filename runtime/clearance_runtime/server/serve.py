@@ -14,11 +14,11 @@ from clearance.engine.options import Options
 from clearance_runtime.engine.engine import Engine
 from clearance_runtime.errors import StartupError
 from clearance_runtime.prepare import Preparer
+from clearance_runtime.prompting import Prompting
 from clearance_runtime.server.app import make_app
 from clearance_runtime.server.engine_loop import EngineLoop
 from clearance_runtime.server.gate import OPEN_PATHS
 from clearance_runtime.server.metrics import Metrics
-from clearance_runtime.text.chat_template import ChatTemplate, read_template
 
 logger = logging.getLogger(__name__)
 
@@ -26,10 +26,8 @@ LAST_WORDS_SECONDS = 5  # for replies and errors to reach their clients once no 
 KEEP_ALIVE_SECONDS = 75  # above the 60 of common proxies, so that they close an idle connection first
 
 
-def check_files(options: Options) -> None:
+def check_tls(options: Options) -> None:
     """Refuse a wrong path now, rather than after the weights have loaded."""
-    if options.chat_template:
-        ChatTemplate(read_template(options.chat_template), {})
     if options.ssl_certfile or options.ssl_keyfile:
         try:
             ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(options.ssl_certfile or "", options.ssl_keyfile)
@@ -54,14 +52,14 @@ def bind(host: str | None, port: int) -> socket.socket:
 
 
 class Server:
-    def __init__(self, engine: Engine, listener: socket.socket) -> None:
+    def __init__(self, engine: Engine, prompting: Prompting, listener: socket.socket) -> None:
         self._options = options = engine.options
         self._listener = listener
         self._names = list(options.served_model_name) or [options.model]
         metrics = Metrics(engine, self._names[0])
         self.engine_loop = EngineLoop(engine, metrics)
         config = uvicorn.Config(
-            make_app(self.engine_loop, Preparer(engine, serving=True), metrics, self._names),
+            make_app(self.engine_loop, Preparer(engine, prompting, serving=True), metrics, self._names),
             lifespan="off",
             ws="none",
             log_config=None,
@@ -114,9 +112,9 @@ def _is_worth_logging(record: logging.LogRecord) -> bool:
     return True
 
 
-def serve(engine: Engine, listener: socket.socket) -> BaseException | None:
+def serve(engine: Engine, prompting: Prompting, listener: socket.socket) -> BaseException | None:
     """Run a server as this process's main job: the first SIGTERM or SIGINT drains it, and a second ends it."""
-    server = Server(engine, listener)
+    server = Server(engine, prompting, listener)
     draining = False
 
     def on_signal(number: int, _: FrameType | None) -> None:
@@ -128,4 +126,7 @@ def serve(engine: Engine, listener: socket.socket) -> BaseException | None:
         signal.signal(number, on_signal)
     logging.getLogger("uvicorn.access").addFilter(_is_worth_logging)
     gc.freeze()  # a full collection would otherwise walk all of torch's objects in the middle of a step
-    return server.run()
+    try:
+        return server.run()
+    finally:
+        gc.unfreeze()  # or Triton's bindings report every frozen object as a leak, after our last words

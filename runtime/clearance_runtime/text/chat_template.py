@@ -14,7 +14,7 @@ import jinja2.parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from clearance_runtime.errors import RequestError, StartupError
-from clearance_runtime.text.files import read_json, read_text
+from clearance_runtime.loading.files import read_optional_json, read_text
 from clearance_runtime.text.tokenizer import Tokenizer
 
 Message = dict[str, Any]
@@ -151,7 +151,7 @@ def _model_sources(folder: Path, config: dict[str, Any]) -> dict[str, str]:
     files = {"default": folder / "chat_template.jinja", "tool_use": folder / "additional_chat_templates/tool_use.jinja"}
     if files["default"].is_file():
         return {name: read_text(path) for name, path in files.items() if path.is_file()}
-    listed = read_json(folder / "chat_template.json").get("chat_template") or config.get("chat_template") or []
+    listed = read_optional_json(folder / "chat_template.json").get("chat_template") or config.get("chat_template") or []
     if isinstance(listed, str):
         return {"default": listed}
     try:

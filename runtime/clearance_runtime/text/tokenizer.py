@@ -8,7 +8,7 @@ from typing import Any
 import tokenizers
 
 from clearance_runtime.errors import StartupError
-from clearance_runtime.text.files import read_json, read_text
+from clearance_runtime.loading.files import read_optional_json, read_text
 
 _OLDER_FILES = ("vocab.json", "tokenizer.model", "vocab.txt")
 _PIECE_LENGTH = 2**16
@@ -27,7 +27,9 @@ _BYTE_OF = _byte_level_alphabet()
 
 class Tokenizer:
     def __init__(self, folder: Path) -> None:
-        self.config = read_json(folder / "special_tokens_map.json") | read_json(folder / "tokenizer_config.json")
+        self.config = read_optional_json(folder / "special_tokens_map.json") | read_optional_json(
+            folder / "tokenizer_config.json"
+        )
         self._backend = _load(folder, self.config)
         self._backend.no_truncation()
         self._backend.no_padding()

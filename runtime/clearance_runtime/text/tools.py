@@ -40,7 +40,7 @@ class HermesParser:
     def feed(self, text: str, final: bool) -> tuple[str, list[ToolCall]]:
         self._held += text
         content = ""
-        calls = []
+        calls: list[ToolCall] = []
         while True:
             if self._after_call:
                 self._held = self._held.lstrip()

@@ -41,7 +41,8 @@ class TileProcessor:
         from transformers.models.idefics3.image_processing_pil_idefics3 import Idefics3ImageProcessorPil
 
         if tokenizer is None:
-            raise StartupError("InvalidArguments", "this model labels its tiles in text, so images need the tokenizer")
+            message = "this model labels its tiles in text, so --skip-tokenizer-init needs --language-model-only"
+            raise StartupError("InvalidArguments", message)
         self.tokenizer, self.resizer = (
             tokenizer,
             _load(Idefics3ImageProcessorPil, folder, options, "size", "do_image_splitting"),

@@ -4,7 +4,7 @@ import hashlib
 import threading
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,14 +13,13 @@ from clearance.values import GIB
 from clearance_runtime.engine.engine import Engine
 from clearance_runtime.engine.step import ImageItem, PlacedImage, PromptImages
 from clearance_runtime.errors import Overloaded, RequestError
-from clearance_runtime.loading.config import Config
-from clearance_runtime.text.tokenizer import Tokenizer
 from clearance_runtime.vision.decode import open_image, upright_rgb
 from clearance_runtime.vision.fetch import ImageError
-from clearance_runtime.vision.processors import Processed, load_processor
+from clearance_runtime.vision.processors import Processed, Processor
 from clearance_runtime.vision.tower import MAX_ITEM_TOKENS
 
 MAX_HELD_BYTES = 2 * GIB  # of patches, over all the requests that a server has taken on
+LARGE_PIXELS = 2**21  # a small file can decode to hundreds of megabytes, so larger images take turns
 
 
 def item_key(item: ImageItem) -> str:
@@ -43,14 +42,14 @@ def multimodal_positions(length: int, grids: list[tuple[int, int, int]]) -> NDAr
 
 
 class ImagePrompts:
-    def __init__(self, engine: Engine, tokenizer: Tokenizer | None, serving: bool) -> None:
+    def __init__(self, engine: Engine, processor: Processor, serving: bool) -> None:
         options, plan = engine.options, engine.plan
         assert plan.encoder is not None
-        self.processor = load_processor(engine.model_dir, Config(engine.config), tokenizer, options.mm_processor_kwargs)
+        self.processor = processor
         self.limit, self.max_model_len = plan.encoder.limit_per_prompt["image"], plan.max_model_len
         self.allowed_hosts, self.serving = options.allowed_media_domains, serving
         self._held: weakref.WeakValueDictionary[str, ImageItem] = weakref.WeakValueDictionary()
-        self._lock = threading.Lock()
+        self._lock, self._large_turn = threading.Lock(), threading.Lock()
 
     def check_count(self, count: int, param: str) -> None:
         if count > self.limit:
@@ -68,7 +67,6 @@ class ImagePrompts:
         if (found := token_ids.count(placeholder)) != len(sources):
             message = f"{param} has {len(sources)} images, but {found} image placeholders (token {placeholder})"
             raise RequestError(message, param)
-        self._check_held(param)
         processed = self._process(sources, self.max_model_len - len(token_ids) + len(sources), param)
         replacements = (each.token_ids for each in processed)
         expanded = [new for old in token_ids for new in (next(replacements) if old == placeholder else (old,))]
@@ -100,8 +98,10 @@ class ImagePrompts:
                 room -= sum(tokens)
         processed = []
         for index in range(len(opened)):
-            with _naming(index, param):
-                processed.append(self.processor.process(upright_rgb(opened.pop(0))))
+            with self._large_turn if opened[0].width * opened[0].height > LARGE_PIXELS else nullcontext():
+                self._check_held(param)
+                with _naming(index, param):
+                    processed.append(self.processor.process(upright_rgb(opened.pop(0))))
         return processed
 
 

@@ -39,4 +39,6 @@ def add_vision(builder: Builder, text: Model) -> tuple[Model, Tower]:
         tower = Qwen3VLTower(builder)
         axes = multimodal_axes(builder.config.text, len(text.rope.frequencies))
         text.rope.axes = builder.keep(torch.tensor(axes), torch.int32)
-    return SeeingDecoder(**vars(text) | {"feature_width": tower.shape.feature_width}), tower
+    seeing = SeeingDecoder(**vars(text))
+    seeing.feature_width = tower.shape.feature_width
+    return seeing, tower

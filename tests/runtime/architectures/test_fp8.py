@@ -116,6 +116,16 @@ def test_fp8_that_is_fused_with_other_weights_is_widened_and_says_so(caplog):
     assert "1 of 2 layers" in caplog.text
 
 
+def test_a_scale_that_would_overflow_in_triton_is_refused(tmp_path):
+    save_tiny(tmp_path, num_hidden_layers=1)
+    quantise(tmp_path, tmp_path, "blocks-32")
+    tensors = load_file(tmp_path / "model.safetensors")
+    tensors["model.layers.0.mlp.down_proj.weight_scale_inv"][0, 0] = 256
+    save_file(tensors, tmp_path / "model.safetensors")
+    with pytest.raises(StartupError, match=r"down_proj\.weight_scale_inv has a scale of 256 or more"):
+        open_engine(tmp_path, "NONE", attention_backend="TRITON")
+
+
 def test_other_quantisation_is_refused(tmp_path):
     save_tiny(tmp_path)
     quantise(tmp_path, tmp_path, "blocks-32")

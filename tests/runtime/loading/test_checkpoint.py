@@ -76,8 +76,16 @@ def configure(folder, **changes):
     [
         (lambda folder: truncate(folder / "model.safetensors"), "model.safetensors cannot be read"),
         (lambda folder: (folder / "model.safetensors").unlink(), "has no .safetensors files"),
-        (lambda folder: truncate(folder / "config.json"), "config.json cannot be read"),
+        (lambda folder: truncate(folder / "config.json"), "config.json is not valid JSON"),
         (lambda folder: (folder / "config.json").unlink(), "has no config.json"),
+        (lambda folder: (folder / "model.safetensors.index.json").write_text("{}"), "is not a weight index"),
+        (lambda folder: configure(folder, tie_word_embeddings="false"), "tie_word_embeddings as the text 'false'"),
+        (lambda folder: configure(folder, rms_norm_eps="1e-06"), "rms_norm_eps as the text"),
+        (lambda folder: configure(folder, is_causal=False), "is_causal"),
+        (
+            lambda folder: configure(folder, use_sliding_window=True, layer_types=["full_attention"]),
+            "fewer layer_types",
+        ),
         (lambda folder: configure(folder, num_hidden_layers=3), "has no tensor model.layers.2"),
         (lambda folder: configure(folder, intermediate_size=96), r"\[88, 64\], but config.json implies \[96, 64\]"),
     ],
@@ -87,6 +95,16 @@ def test_a_damaged_model_is_named(tmp_path, damage, message):
     damage(tmp_path)
     with pytest.raises(StartupError, match=f"InvalidModel: .*{message}"):
         open_engine(tmp_path)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_files_saved_by_other_tools_mean_the_same(tmp_path, encoding):
+    model = save_tiny(tmp_path)
+    configure(tmp_path, hidden_size=64.0, num_hidden_layers=2.0)
+    (tmp_path / "model.safetensors.index.json").write_text('{"weight_map": {"a": "model.safetensors"}}')
+    for path in tmp_path.glob("*.json"):
+        path.write_text(path.read_text(), encoding=encoding, newline="\r\n")
+    assert_matches(model, PROMPTS, generate(open_engine(tmp_path, "NONE"), PROMPTS, 2))
 
 
 def test_a_missing_folder_is_named(tmp_path):

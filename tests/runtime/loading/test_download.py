@@ -8,8 +8,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from huggingface_hub import constants, hf_api
 
+from clearance_runtime import LLM
 from clearance_runtime.errors import StartupError
 from clearance_runtime.loading.download import fetch_configs, fetch_weights
+from tests.runtime.checkpoints import save_tiny
+from tests.runtime.text.vocabularies import save_byte_tokenizer
 
 COMMIT = "c" * 40
 INDEX = json.dumps({"weight_map": {"a": "one.safetensors", "b": "two.safetensors"}})
@@ -46,7 +49,9 @@ class Hub(BaseHTTPRequestHandler):
         if verb == "resolve":
             text = files.get("/".join(rest[1:-1]))
             return (404, "EntryNotFound", b"") if text is None else (200, "", text.encode())
-        tree = [{"type": "file", "path": path, "size": len(text), "oid": COMMIT} for path, text in files.items()]
+        tree = [
+            {"type": "file", "path": path, "size": len(text.encode()), "oid": COMMIT} for path, text in files.items()
+        ]
         info = {"id": f"{org}/{name}", "sha": COMMIT, "siblings": [{"rfilename": path} for path in files]}
         return 200, "", json.dumps(tree if verb == "tree" else info).encode()
 
@@ -105,6 +110,17 @@ def test_one_copy_of_the_weights_is_fetched_once_and_no_code(hub, model, weights
 def test_a_model_that_cannot_be_had_says_why(hub, model, reason):
     with pytest.raises(StartupError, match=f"^{reason}: .*{model}"):
         fetch(model)
+
+
+def test_another_repositorys_tokenizer_comes_with_all_its_templates(hub, tmp_path_factory, monkeypatch):
+    words, model = save_byte_tokenizer(tmp_path_factory.mktemp("words"), ["Hello"]), tmp_path_factory.mktemp("model")
+    files = {path.name: path.read_text() for path in words.iterdir()}
+    files |= {"chat_template.jinja": "Hello", "additional_chat_templates/tool_use.jinja": "Hello{{ tools|length }}"}
+    monkeypatch.setitem(REPOSITORIES, "org/words", files)
+    save_tiny(model, vocab_size=264)
+    llm = LLM(model, tokenizer="org/words", enforce_eager=True)
+    [result] = llm.chat([{"role": "user", "content": "x"}], tools=[{}])
+    assert (result.prompt, result.prompt_token_ids) == ("Hello1", [260, 16])
 
 
 def test_a_hub_that_is_down_is_not_a_missing_model(hub):

@@ -9,6 +9,7 @@ import openai
 from prometheus_client.parser import text_string_to_metric_families
 
 from clearance_runtime.engine.engine import Engine
+from clearance_runtime.prompting import Prompting
 from clearance_runtime.server.serve import Server, bind
 
 MODEL = "tiny"
@@ -66,7 +67,7 @@ def live_server(folder, **keywords):
     engine = Engine.from_kwargs(str(folder), **defaults | keywords)
     with bind("127.0.0.1", 0) as listener:
         listener.listen()
-        server = Server(engine, listener)
+        server = Server(engine, Prompting(engine.survey), listener)
         live = Live(engine, server, listener.getsockname()[1])
         thread = threading.Thread(target=server.run, daemon=True)
         thread.start()

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -13,11 +14,13 @@ import openai
 import pytest
 
 from clearance_runtime import cli, termination
+from clearance_runtime.server.serve import bind
 from tests.runtime.server.live import HELLO, eventually
 
 # The command itself, with each step held for as long as the file $HOLD exists, and failing if it says so.
 CONTROLLED = """
 import os, pathlib, sys, time
+import triton  # as a vision model's processor does
 from clearance_runtime.cli import main
 from clearance_runtime.engine.engine import Engine
 hold, step = pathlib.Path(os.environ["HOLD"]), Engine.step
@@ -67,19 +70,21 @@ def test_sigterm_finishes_running_requests_then_exits(folder, tmp_path):
     assert not (tmp_path / "log").exists()
 
 
-def test_a_dead_engine_ends_the_process_with_its_cause(folder, tmp_path):
+def test_a_dead_engine_ends_the_process_with_its_cause(folder, tmp_path, capfd):
     with running(folder, tmp_path) as (process, client):
         (tmp_path / "hold").mkdir()
         with pytest.raises(openai.InternalServerError):
             client.chat.completions.create(model=str(folder), messages=HELLO)
         assert process.wait(120) == 1
     assert (tmp_path / "log").read_text() == "EngineDied: RuntimeError: device; lost\n"
+    assert capfd.readouterr().err.endswith("EngineDied: RuntimeError: device\nlost\n")
 
 
 @pytest.fixture
 def fail_to_start(monkeypatch, tmp_path, capsys, caplog):
     monkeypatch.setenv("CLEARANCE_TERMINATION_LOG", str(tmp_path / "log"))
     monkeypatch.setenv("TOKENIZERS_PARALLELISM", "false")
+    monkeypatch.setenv("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     monkeypatch.setattr(signal, "signal", lambda *_: None)
     monkeypatch.setattr(logging, "basicConfig", lambda **_: None)
 
@@ -104,10 +109,14 @@ def fail_to_start(monkeypatch, tmp_path, capsys, caplog):
         (["--generation-config", "missing"], "InvalidArguments", "--generation-config"),
         (["--override-generation-config", '{"top_p": 2}'], "InvalidArguments", "top_p"),
         (["--override-generation-config", '{"num_beams": 2}'], "InvalidArguments", "num_beams"),
+        (["--tokenizer", "./missing"], "ModelNotFound", "--tokenizer: ./missing"),
     ],
 )
-def test_a_failed_start_leaves_one_clear_line(fail_to_start, folder, flags, reason, cause):
-    line = fail_to_start(folder, *flags)
+def test_a_wrong_flag_leaves_one_clear_line_before_any_weights_are_read(
+    fail_to_start, folder, tmp_path, flags, reason, cause
+):
+    weightless = shutil.copytree(folder, tmp_path / "model", ignore=shutil.ignore_patterns("*.safetensors"))
+    line = fail_to_start(weightless, *flags)
     assert line.startswith(f"{reason}: ")
     assert cause in line.replace(",", "")
 
@@ -115,6 +124,22 @@ def test_a_failed_start_leaves_one_clear_line(fail_to_start, folder, flags, reas
 def test_a_port_in_use_is_told_before_the_model_is_read(fail_to_start, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert fail_to_start(tmp_path, port=taken.getsockname()[1]).startswith("AddressUnavailable: ")
+
+
+def test_with_no_host_both_kinds_of_address_are_served():
+    with bind(None, 0) as listener:
+        listener.listen()
+        for host in ("127.0.0.1", "::1") if has_ipv6_loopback() else ("127.0.0.1",):
+            with socket.create_connection((host, listener.getsockname()[1]), timeout=60), listener.accept()[0] as peer:
+                assert peer.getpeername()[0].endswith(host)
+
+
+def has_ipv6_loopback():
+    try:
+        socket.create_server(("::1", 0), family=socket.AF_INET6).close()
+    except OSError:
+        return False
+    return True
 
 
 def test_the_termination_message_fits_what_the_kubelet_keeps(monkeypatch, tmp_path):

@@ -62,6 +62,18 @@ def test_an_interrupted_call_leaves_nothing_behind(llm, monkeypatch):
     assert (llm.engine.has_work(), llm.engine.kv_usage) == (False, 0)
 
 
+def test_a_prefix_that_was_interrupted_half_way_is_not_reused(llm, random_model, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    prompt = list(range(100, 140))
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(llm.engine.ranks.worker, "execute", interrupt)
+        llm.generate(prompt, GREEDY)
+    tokens = llm.generate(prompt, GREEDY)[0].outputs[0].token_ids
+    assert tokens == reference_logits(random_model[1], prompt, tokens).argmax(-1).tolist()
+
+
 def test_the_engines_seed_repeats_unseeded_requests(folder):
     def tokens(seed):
         with LLM(folder, seed=seed, enforce_eager=True) as llm:

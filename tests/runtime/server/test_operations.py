@@ -14,6 +14,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from clearance_kernels.ops.activation import gated_silu
 from clearance_runtime.server import serve
 from tests.runtime.server.live import HELLO, MODEL, eventually, live_server
 
@@ -27,7 +28,7 @@ VLLM_HISTOGRAMS = """
     time_to_first_token_seconds inter_token_latency_seconds request_time_per_output_token_seconds
     e2e_request_latency_seconds request_queue_time_seconds request_prefill_time_seconds request_decode_time_seconds
     request_inference_time_seconds request_prompt_tokens request_generation_tokens request_params_n
-    request_params_max_tokens iteration_tokens_total
+    request_params_max_tokens iteration_tokens_total request_max_num_generation_tokens
 """
 
 
@@ -52,6 +53,25 @@ def test_metrics_have_vllms_names_and_count_what_happened(folder):
         assert metric("vllm:time_to_first_token_seconds_count") == 2
         phases = sum(metric(f"vllm:request_{phase}_time_seconds_sum") for phase in ("queue", "prefill", "decode"))
         assert metric("vllm:e2e_request_latency_seconds_sum") == pytest.approx(phases)
+
+
+def test_replies_are_counted_by_route_and_status(folder):
+    with live_server(folder, api_key="unused", enforce_eager=True) as server:
+        server.complete(max_tokens=1)
+        for path in ("/v1/completions", "/a", "/b", "/ping"):
+            server.http.post(path)
+        replies = [each for each in server.samples() if each.name == "http_requests_total"]
+    found = {(each.labels["handler"], each.labels["status"]): each.value for each in replies}
+    assert found == {("/v1/completions", "2xx"): 1, ("/v1/completions", "4xx"): 1, ("none", "4xx"): 2}
+
+
+def test_an_operation_that_torch_runs_in_place_of_c_is_counted(folder, monkeypatch):
+    with live_server(folder, enforce_eager=True) as server:
+        monkeypatch.delitem(gated_silu.versions, "CPU")
+        server.complete(max_tokens=1)
+        before = server.metric("clearance:kernel_fallbacks_total", op="gated_silu")
+        server.complete(max_tokens=1)
+        assert server.metric("clearance:kernel_fallbacks_total", op="gated_silu") == before + 2  # one for each layer
 
 
 def test_plan_version_and_health(live):

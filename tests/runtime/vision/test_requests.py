@@ -5,6 +5,7 @@ import struct
 import threading
 import time
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
@@ -138,6 +139,23 @@ def test_too_many_waiting_pixels_get_a_429(live, monkeypatch):
     monkeypatch.setattr(prompt, "MAX_HELD_BYTES", -1)
     with pytest.raises(openai.RateLimitError):
         ask(live, data_url(PNG))
+
+
+def test_a_large_image_is_decoded_only_in_its_turn(live, monkeypatch):
+    decoding, overlaps = [], []
+
+    def slow_decode(image):
+        decoding.append(image)
+        time.sleep(0.1)  # long enough for the other request to get here, if it may
+        overlaps.append(len(decoding))
+        decoding.pop()
+        return upright_rgb(image)
+
+    monkeypatch.setattr(prompt, "LARGE_PIXELS", 1)
+    monkeypatch.setattr(prompt, "upright_rgb", slow_decode)
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda _: ask(live, data_url(PNG)), range(2)))
+    assert overlaps == [1, 1]
 
 
 def halves(mode, left, right):

@@ -18,7 +18,8 @@ from clearance.loader import FactLoader
 from clearance.resolve import resolve
 from clearance.resource import parse, workload_of
 from clearance_runtime.loading.config import Config
-from clearance_runtime.loading.download import fetch_configs, read_json
+from clearance_runtime.loading.download import fetch_configs
+from clearance_runtime.loading.files import read_json
 from clearance_runtime.text.tokenizer import Tokenizer
 from clearance_runtime.vision.processors import load_processor
 from tests.runtime.server.live import eventually

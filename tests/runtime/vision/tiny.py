@@ -11,6 +11,7 @@ from transformers.models.qwen2_vl.image_processing_pil_qwen2_vl import Qwen2VLIm
 
 from clearance_runtime.engine.sequence import Sequence
 from clearance_runtime.prepare import Preparer
+from clearance_runtime.prompting import Prompting
 from tests.runtime.architectures.tiny import QWEN3_5, sharpen
 from tests.runtime.checkpoints import SHAPES, greedy
 
@@ -66,7 +67,7 @@ def data_url(data):
 
 def answer(engine, galleries, count=6):
     """One request for each list of images. Returns each one's expanded prompt, greedy tokens and logits."""
-    preparer = Preparer(engine)
+    preparer = Preparer(engine, Prompting(engine.survey))
     prompts = [preparer.prompt([5, 9, *[IMAGE, 7] * len(images), 3], images=images) for images in galleries]
     with greedy(engine) as sampler:
         sequences = [Sequence(list(prompt.token_ids), count, sampler, prompt.images) for prompt in prompts]

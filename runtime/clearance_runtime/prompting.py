@@ -1,0 +1,67 @@
+"""A model's tokenizer, templates, sampling defaults and image processor: loaded first, so that a fault shows early."""
+
+from pathlib import Path
+
+from clearance_runtime.engine.startup import Survey
+from clearance_runtime.errors import StartupError
+from clearance_runtime.loading.config import Config
+from clearance_runtime.loading.download import fetch_configs
+from clearance_runtime.sampling.defaults import load_defaults
+from clearance_runtime.sampling.grammar import Thought
+from clearance_runtime.text import reasoning, tools
+from clearance_runtime.text.chat_template import ChatTemplate, load_chat_templates
+from clearance_runtime.text.tokenizer import Tokenizer
+from clearance_runtime.vision.processors import Processor, load_processor
+
+
+class Prompting:
+    def __init__(self, survey: Survey) -> None:
+        self._options = options = survey.launch.options
+        folder, config = survey.target.folder, Config(survey.target.config)
+        self.defaults = load_defaults(
+            folder, config.values, options.generation_config, options.override_generation_config
+        )
+        self.tokenizer: Tokenizer | None = None
+        self.templates: dict[str, ChatTemplate] = {}
+        eos_token_ids = set(self.defaults.eos_token_ids)
+        if not options.skip_tokenizer_init:
+            tokenizer_folder = self._tokenizer_folder(folder)
+            self.tokenizer = Tokenizer(tokenizer_folder)
+            self.templates = load_chat_templates(
+                tokenizer_folder, self.tokenizer, options.chat_template, options.default_chat_template_kwargs
+            )
+            if self.tokenizer.eos_token_id is not None:
+                eos_token_ids.add(self.tokenizer.eos_token_id)
+        self.eos_token_ids = frozenset(token for token in eos_token_ids if 0 <= token < config.text["vocab_size"])
+        self.thought = self._find_thought() if options.reasoning_parser else None
+        self.skipped_tokens = self._find_skipped_tokens()
+        self.image_processor: Processor | None = None
+        if survey.plan.encoder:
+            self.image_processor = load_processor(folder, config, self.tokenizer, options.mm_processor_kwargs)
+
+    def _tokenizer_folder(self, model_folder: Path) -> Path:
+        options = self._options
+        source = options.tokenizer or options.model
+        if source == options.model and options.tokenizer_revision in (None, options.revision):
+            return model_folder
+        try:
+            return fetch_configs(source, options.tokenizer_revision)
+        except StartupError as error:
+            raise StartupError(error.reason, f"--tokenizer: {error.message}") from None
+
+    def _find_thought(self) -> Thought:
+        markers = (reasoning.OPENING, reasoning.CLOSING)
+        opening, closing = (self.tokenizer.token_id(marker) if self.tokenizer else None for marker in markers)
+        if opening is None or closing is None:
+            message = f"--reasoning-parser needs a tokenizer with the tokens {' and '.join(markers)}"
+            raise StartupError("InvalidArguments", message)
+        return Thought(opening, closing)
+
+    def _find_skipped_tokens(self) -> frozenset[int]:
+        """The special tokens, less those that a parser has to see."""
+        if self.tokenizer is None:
+            return frozenset()
+        markers = [reasoning.OPENING, reasoning.CLOSING] if self._options.reasoning_parser else []
+        if self._options.tool_call_parser == "hermes":
+            markers += [tools.HERMES_OPENING, tools.HERMES_CLOSING]
+        return self.tokenizer.special_ids - {self.tokenizer.token_id(marker) for marker in markers}
