@@ -5,6 +5,7 @@ import json
 import os
 import re
 import time
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -102,6 +103,17 @@ class Api:
         reply = await self._call("GET", resource.path(namespace), params=CACHED | selectors)
         return list(reply["items"] or [])
 
+    async def scan(self, resource: Resource, page: int = 100) -> AsyncIterator[Json]:
+        """Every object, a page at a time: the nodes of a large cluster would not fit in our memory at once."""
+        params = {"limit": str(page)}
+        while True:
+            reply = await self._call("GET", resource.path(), params=params)
+            for item in reply["items"] or []:
+                yield item
+            if not (token := reply["metadata"].get("continue")):
+                return
+            params["continue"] = token
+
     async def create(self, resource: Resource, body: Json, **params: str) -> Json:
         return await self._write("POST", resource, resource.path(body["metadata"].get("namespace")), body, params)
 
@@ -122,12 +134,13 @@ class Api:
         )
 
     async def delete(self, resource: Resource, live: Json) -> None:
-        options = {"preconditions": {"uid": live["metadata"]["uid"]}}
+        """Unless the object has changed since `live` was read, perhaps from a cache."""
+        options = {"preconditions": {field: live["metadata"][field] for field in ("uid", "resourceVersion")}}
         metrics.API_WRITES.labels(resource.kind).inc()
         try:
             await self._call("DELETE", _path_of(resource, live), options)
         except ApiError as error:
-            if error.status not in (404, 409):  # gone, or gone and replaced
+            if error.status not in (404, 409):  # gone, or changed, which wakes us again
                 raise
 
     async def text(self, path: str, **params: str) -> str:

@@ -17,7 +17,7 @@ def selector_of(service: Json) -> dict[str, str]:
     return {SERVICE_LABEL: service["metadata"]["name"]}
 
 
-def deployment(service: Json, revision: Revision) -> Json:
+def deployment(service: Json, revision: Revision, shortfall: int = 0) -> Json:
     # Kubernetes' own default needs a spare GPU to make any progress with one to three replicas.
     surge = bool(dig(service, "spec", "rollout", "surge"))
     spec = {
@@ -25,7 +25,7 @@ def deployment(service: Json, revision: Revision) -> Json:
         "selector": {"matchLabels": selector_of(service)},
         "strategy": {
             "type": "RollingUpdate",
-            "rollingUpdate": {"maxSurge": int(surge), "maxUnavailable": int(not surge)},
+            "rollingUpdate": {"maxSurge": int(surge), "maxUnavailable": 0 if surge else 1 + shortfall},
         },
         "progressDeadlineSeconds": 2 * revision.startup_timeout + 600,
         "revisionHistoryLimit": 1,

@@ -7,13 +7,16 @@ numbers and identifiers; only the single line that our own programs write on pur
 import json
 import re
 from dataclasses import dataclass
+from itertools import takewhile
 
 from clearance_operator.names import Json
 
 FIXES = {
+    "DownloadFailed": "give the cache more room, or make it writable for the pod's user",
     "DriverMismatch": "upgrade the node's NVIDIA driver, or set engine.image to a build for its CUDA version",
     "GatedModel": "accept the model's licence on the hub, and set model.tokenSecretRef to a token with access",
     "GraphMismatch": "set compilation.cudagraphMode: NONE, and report the fault",
+    "HubUnreachable": "wait for the hub, or check the pod's route to it and HF_ENDPOINT",
     "ImportError": "choose another engine.version, or an engine.image that has the module",
     "InvalidArguments": "correct engine.args",
     "InvalidChatTemplate": "give a valid --chat-template in engine.args",
@@ -21,12 +24,13 @@ FIXES = {
     "KVCacheTooSmall": "lower maxModelLen, or raise gpuMemoryUtilization or parallelism.tensor",
     "MissingDependency": "set engine.image to an image that has the package",
     "ModelNotFound": "correct model.source and model.revision; a private model needs model.tokenSecretRef",
+    "NoGpuVisible": "set pod.runtimeClassName to NVIDIA's runtime, or repair the node's driver and device plugin",
     "OutOfMemory": "lower maxNumSeqs, maxNumBatchedTokens or gpuMemoryUtilization, or raise parallelism.tensor",
     "PlanDenied": "",  # each finding has its own
 }
 
-# These come out the same on every start. Running out of memory may not: the last pod may still have held some.
-CERTAIN = frozenset(FIXES) - {"OutOfMemory"}
+# These come out the same on every start. The others may not: the last pod may still have held some memory, say.
+CERTAIN = frozenset(FIXES) - {"DownloadFailed", "HubUnreachable", "NoGpuVisible", "OutOfMemory"}
 
 # In order: a driver fault or a gated model often surfaces as an import error or a missing file.
 SIGNATURES = (
@@ -36,6 +40,12 @@ SIGNATURES = (
         r"|unsupported display driver / cuda driver|forward compatibility was attempted"
         r"|PTX was compiled with an unsupported toolchain",
         "the node's NVIDIA driver does not match the image's CUDA",
+    ),
+    (
+        "NoGpuVisible",
+        r"Failed to infer device type|No CUDA GPUs are available|Found no NVIDIA driver"
+        r"|ImportError: libcuda\.so\.1: cannot open",
+        "the container sees no GPU",
     ),
     (
         "KVCacheTooSmall",
@@ -55,18 +65,29 @@ SIGNATURES = (
     ),
     (
         "GatedModel",
-        r"GatedRepoError|Cannot access gated repo|trying to access a gated repo",
+        r"GatedRepoError|Cannot access gated repo|trying to access a gated repo|access to public gated repositories",
         "the hub refused access to a gated model",
     ),
     (
         "ModelNotFound",
-        r"RepositoryNotFoundError|RevisionNotFoundError|is not a valid model identifier|Invalid repository ID",
+        r"RepositoryNotFoundError|RevisionNotFoundError|is not a valid model identifier",
         "the model was not found",
     ),
+    ("InvalidArguments", r"\bvllm(?: serve)?: error: ", "vLLM refused its command line"),
 )
 
+# vLLM says this of a wrong name and of a hub that is down alike; only the lines above it tell which.
+NO_CONFIG = "Invalid repository ID"
+HUB_SILENT = re.compile(
+    r"couldn't connect to '|LocalEntryNotFoundError|Max retries exceeded|ConnectionPool\(.*timed out|CAS service error"
+    r"|\b(?:429 Client|5\d\d Server) Error|429 Too Many Requests|Server error '5\d\d|failure in name resolution"
+    r"|httpx\.(?:Connect|Read|RemoteProtocol)\w+|ChunkedEncodingError"
+)
+# Lines that a process outlives. One at INFO can also hold a user's prompt.
+HARMLESS = re.compile(r"WARNING|\b(?:INFO|DEBUG) \d\d-\d\d ")
+
 # vLLM logs import errors of optional packages as warnings and goes on, so only the fatal exception counts.
-EXCEPTION = re.compile(r"(?:^|\s)(?:\w+\.)*([A-Z][A-Za-z]{2,60}(?:Error|Exception)): (.*)")
+EXCEPTION = re.compile(r"(?:^|\s)(?:\w+\.)*([A-Z][A-Za-z]{1,60}(?:Error|Exception|Timeout)): (.*)")
 MISSING_MODULE = re.compile(r"No module named '([\w.]{1,100})'")
 FINDING_FIELDS = ("rule", "category", "severity", "field", "message", "fix")
 OWN_LINE = re.compile(r"([A-Z][A-Za-z]{2,40}): (.+)")
@@ -119,16 +140,25 @@ def read_own_line(message: str) -> LastWords | None:
 
 
 def read_log(log: str) -> LastWords | None:
-    lines = [line[:2000] for line in log.splitlines() if "WARNING" not in line]
+    lines = [line[:2000] for line in log.splitlines() if not HARMLESS.search(line)]
     for reason, pattern, cause in SIGNATURES:
         for line in lines:
             if match := re.search(pattern, line):
                 return LastWords(reason, cause.format(*match.groups()))
     exceptions = [match for line in lines if (match := EXCEPTION.search(line))]
-    causes = [match for match in exceptions if "See root cause above" not in match[2]] or exceptions
+    # What follows a parent process's "see the root cause above" is only the noise of shutting down.
+    causes = list(takewhile(lambda match: "root cause" not in match[2], exceptions)) or exceptions
+    lacks_config = any(NO_CONFIG in line for line in lines)
+    # With a full cache vLLM logs a silent hub and goes on, so it counts only as part of the fatal exception.
+    if any(map(HUB_SILENT.search, lines if lacks_config else (match[0] for match in causes))):
+        return LastWords("HubUnreachable", "the model is not cached, and the hub does not answer")
+    if lacks_config:
+        return LastWords("ModelNotFound", "the model was not found")
     if not causes:
         return None
     kind, text = causes[-1].groups()
+    if "No space left on device" in text or "Disk quota exceeded" in text:
+        return LastWords("DownloadFailed", "a volume is full")
     if kind in ("ImportError", "ModuleNotFoundError"):
         module = MISSING_MODULE.search(text)
         return LastWords("ImportError", f"the module {module[1]} is missing" if module else "an import failed")

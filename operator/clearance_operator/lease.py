@@ -76,6 +76,7 @@ class Lease:
                 log.warning("could not write the Lease: %s", error)
             return False
         self._renewed_at = started
+        self._seen = {}  # or a failed renewal would blame the holder before us
         return True
 
     def _is_open(self, spec: Json) -> bool:

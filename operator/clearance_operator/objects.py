@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from clearance_operator.names import MANAGED_BY, MANAGER, SERVICE_LABEL, Json
@@ -76,6 +76,26 @@ def is_terminating(body: Json) -> bool:
 
 def is_serving(pod: Json) -> bool:
     return not is_terminating(pod) and find_condition(pod, "Ready").get("status") == "True"
+
+
+def container_statuses(pod: Json) -> list[Json]:
+    status = pod.get("status", {})
+    return [*status.get("initContainerStatuses", []), *status.get("containerStatuses", [])]
+
+
+def scheme_of(container: Json) -> str:
+    return "https" if dig(container, "readinessProbe", "httpGet", "scheme") == "HTTPS" else "http"
+
+
+def is_draining(pod: Json, now: datetime) -> bool:
+    """A pod on a lost node stays terminating for ever, long past the deadline in its deletionTimestamp."""
+    deadline = parse_time(pod["metadata"].get("deletionTimestamp"))
+    return deadline is not None and now < deadline + timedelta(minutes=1)
+
+
+def is_placed(pod: Json) -> bool:
+    """Whether it holds room on a node, as a pod still does while it drains."""
+    return bool(dig(pod, "spec", "nodeName")) and dig(pod, "status", "phase") not in ("Failed", "Succeeded")
 
 
 def is_active(pod: Json) -> bool:

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 import aiohttp
 
 from clearance_operator.api import EVENT, POD, Api, ApiError
-from clearance_operator.diagnosis import Evidence, container_statuses, last_crash
+from clearance_operator.crashes import last_crash
 from clearance_operator.names import ENGINE_CONTAINER, Json
-from clearance_operator.objects import dig, is_active, is_serving
+from clearance_operator.objects import container_statuses, dig, is_active, is_serving, scheme_of
+from clearance_operator.trouble import Evidence
 
 log = logging.getLogger(__name__)
 
@@ -87,10 +88,11 @@ class Observer:
         address = pod["status"]["podIP"]
         host = f"[{address}]" if ":" in address else address
         engine = next(one for one in pod["spec"]["containers"] if one["name"] == ENGINE_CONTAINER)
-        url = f"http://{host}:{engine['ports'][0]['containerPort']}/plan"
+        url = f"{scheme_of(engine)}://{host}:{engine['ports'][0]['containerPort']}/plan"
         timeout = aiohttp.ClientTimeout(total=PLAN_SECONDS)
         try:
-            async with self._engines.get(url, timeout=timeout, allow_redirects=False) as reply:
+            # Unverified, like the kubelet's probes: no certificate names a pod's address, and we send nothing secret.
+            async with self._engines.get(url, timeout=timeout, allow_redirects=False, ssl=False) as reply:
                 if reply.status != 200:
                     raise ValueError(f"HTTP {reply.status}")
                 if not 0 < (reply.content_length or 0) <= PLAN_BYTES:

@@ -51,6 +51,6 @@ class Planner:
     async def _list_nodes(self) -> list[Node]:
         async with self._listing:
             if time.monotonic() > self._nodes_expire:
-                self._nodes = [Node.of(node) for node in await self._api.find(NODE)]
+                self._nodes = [Node.of(node) async for node in self._api.scan(NODE)]
                 self._nodes_expire = time.monotonic() + NODES_KEPT
         return self._nodes

@@ -111,8 +111,9 @@ def _pod_spec(service: Json, spec: Spec, clearance: Clearance, resolution: Resol
 def _commit(spec: Spec, resolution: Resolution) -> str | None:
     """The commit that was checked, unless asking for it could fail where the user's own flags would work."""
     settings = resolution.settings
-    # vLLM would ask another repository for its tokenizer at this commit.
-    borrows_revision = "tokenizer" in settings and "tokenizer_revision" not in settings
+    # vLLM would ask another repository for its tokenizer or config at this commit.
+    other_tokenizer = "tokenizer" in settings and "tokenizer_revision" not in settings
+    borrows_revision = other_tokenizer or "hf_config_path" in settings
     loads_elsewhere = any(entry.get("name") in OTHER_SOURCES for entry in spec.pod.env)
     return None if borrows_revision or loads_elsewhere or not settings.known("revision") else resolution.commit
 
@@ -165,7 +166,7 @@ def _resources(spec: Spec, gpus: int) -> Json:
 
 
 def _probes(spec: Spec, resolution: Resolution) -> Json:
-    uses_tls = any(word.replace("_", "-").startswith("--ssl-cert") for word in resolution.argv)
+    uses_tls = any(word.replace("_", "-").startswith("--ssl-certf") for word in resolution.argv)
     health = {"httpGet": {"path": "/health", "port": "http", "scheme": "HTTPS" if uses_tls else "HTTP"}}
     tries = math.ceil(spec.rollout.startup_timeout_seconds / STARTUP_PERIOD) + 1
     return {

@@ -20,16 +20,17 @@ from clearance_operator.api import (
     Resource,
 )
 from clearance_operator.conditions import Summary
-from clearance_operator.diagnosis import CAPACITY, Diagnosis, diagnose, diagnose_creation
+from clearance_operator.diagnosis import diagnose, diagnose_creation
 from clearance_operator.last_words import redact
 from clearance_operator.names import SERVICE_LABEL, Json, Key
-from clearance_operator.objects import dig, is_active, is_owned_by, is_serving, is_terminating
+from clearance_operator.objects import dig, is_active, is_draining, is_owned_by, is_serving, is_terminating
 from clearance_operator.observer import Observer
 from clearance_operator.planner import Planner
 from clearance_operator.pod import Defaults, revision_data
 from clearance_operator.revisions import Failure, Revision, UnreadableRevisionError
 from clearance_operator.rollout import Progress
 from clearance_operator.status import Situation
+from clearance_operator.trouble import CAPACITY, Diagnosis
 from clearance_operator.writer import Writer, apply_own, conflict_with, is_refusal
 
 log = logging.getLogger(__name__)
@@ -140,14 +141,17 @@ class Pass:
     def _known(self) -> list[Revision]:
         return [*self.others, self.found.desired] if self.found.desired else self.others
 
+    def _progress(self, revision: Revision) -> Progress:
+        return Progress.of(revision, self.found.pods, children.replicas_of(self.service))
+
     def _conflict(self, resource: Resource) -> Summary | None:
         return conflict_with(self.service, resource, self.live[resource])
 
     async def _desired(self, existing: Revision | None) -> Revision | None:
         """The revision that the spec asks for, rendered now if it is new; None if the spec is denied."""
-        spec_digest = revisions.spec_digest_of(self.service)
+        spec_digest, pods = revisions.spec_digest_of(self.service), self.found.pods
         if existing and not rollout.is_outdated(existing, spec_digest):
-            return await self._save(rollout.select(existing, self.others, spec_digest, self.now), existing)
+            return await self._save(rollout.select(existing, self.others, spec_digest, pods, self.now), existing)
         spec, clearance = await self.planner.clear(self.service)
         if spec is None or clearance.resolution is None:
             self.found.denial = [finding.to_json() for finding in clearance.findings]
@@ -159,20 +163,19 @@ class Pass:
         data = revision_data(self.service, spec, clearance, self.defaults)
         name = revisions.name_of(self.service)
         fresh = Revision(name=name, data=data, number=0, since=self.now, spec_digest=spec_digest)
-        return await self._save(rollout.select(fresh, self.others, spec_digest, self.now), None)
+        return await self._save(rollout.select(fresh, self.others, spec_digest, pods, self.now), None)
 
     async def _judge(self) -> None:
         """End the running revision's trial if its pods have shown how it goes, even when a newer one waits."""
         found, running = self.found, self.found.running
-        if running is None or not running.on_trial:
+        if running is None or not rollout.is_watched(running, self.now):
             return
         can_roll_back = (
             dig(self.service, "spec", "rollout", "autoRollback") is not False
             and rollout.target(found.desired, self.others, running) is running
-            and any(one.is_good for one in self.others if one is not running)
         )
-        progress = Progress.of(running, found.pods, children.replicas_of(self.service))
-        judged = rollout.judge(running, progress, await self._diagnose(running), can_roll_back, self.now)
+        fallback = rollout.last_good([one for one in self.others if one is not running]) if can_roll_back else None
+        judged = rollout.judge(running, self._progress(running), await self._diagnose(running), fallback, self.now)
         found.running = await self._save(judged, running)
         found.desired = found.running if found.desired is running else found.desired
         self.others = [found.running if one is running else one for one in self.others]
@@ -185,8 +188,10 @@ class Pass:
         target = rollout.target(found.desired, self.others, found.running)
         if target is None:
             return
+        room = (found.desired or target).room  # a rollback has the room that the failed revision began with
+        shortfall = rollout.shortfall(self._progress(target), room, found.pods, self.live[DEPLOYMENT])
         try:
-            await self._ensure(DEPLOYMENT, children.deployment(self.service, target))
+            await self._ensure(DEPLOYMENT, children.deployment(self.service, target, shortfall))
         except ApiError as error:
             if not is_refusal(error) or target is not found.desired or target is found.running:
                 raise
@@ -212,11 +217,11 @@ class Pass:
         pods = self.found.pods
         evidence = await self.observer.evidence([pod for pod in pods if revision.made(pod)])
         trouble = diagnose(evidence, revision.startup_timeout, self.now)
-        if deployment := self.live[DEPLOYMENT]:
-            trouble = trouble or diagnose_creation(deployment, revision.since)
+        if (deployment := self.live[DEPLOYMENT]) and (trouble is None or trouble.reason == "Evicted"):
+            trouble = diagnose_creation(deployment, revision.since) or trouble
         # A pod that is draining still holds its GPU and its share of the quota.
-        if trouble and trouble.reason in CAPACITY and any(map(is_terminating, pods)):
-            return trouble if trouble.has_lasted(revision.startup_timeout, self.now) else None
+        if trouble and trouble.reason in CAPACITY and any(is_draining(pod, self.now) for pod in pods):
+            return None
         return trouble
 
     async def _write_the_rest(self) -> None:
@@ -242,8 +247,10 @@ class Pass:
     async def _save(self, revision: Revision, before: Revision | None) -> Revision:
         if before and revision == before:
             return before
-        stored = await apply_own(self.api, REVISION, revisions.dump(revision, self.service), revision.stored)
-        return revisions.load(stored)
+        body = revisions.dump(revision, self.service)
+        if revision.stored:  # it may have been listed from a cache, and must not undo a newer verdict
+            body["metadata"]["resourceVersion"] = revision.stored["metadata"]["resourceVersion"]
+        return revisions.load(await apply_own(self.api, REVISION, body, revision.stored))
 
     async def _delete(self, revision: Revision) -> None:
         if revision.stored:

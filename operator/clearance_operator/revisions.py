@@ -12,6 +12,7 @@ from clearance_operator.names import RETRY_ANNOTATION, STATE_ANNOTATION, TEMPLAT
 from clearance_operator.objects import child_metadata, dig, digest, parse_time, timestamp
 
 FORMAT = 1
+PLACEMENT = ("affinity", "nodeSelector", "tolerations", "priorityClassName", "runtimeClassName")
 
 
 class UnreadableRevisionError(Exception):
@@ -31,8 +32,9 @@ class Revision:
     data: Json  # format, template, image, commit, plan, findings, startupTimeoutSeconds
     # Each time that the spec asks for a revision, it gets the highest number and is on trial until it serves.
     number: int
-    since: datetime
+    since: datetime  # when its trial began, or when it passed
     spec_digest: str
+    room: int | None = None  # how many pods had a node when its trial began
     served_as: int | None = None  # its number when it last served
     failure: Failure | None = None
     stored: Json | None = field(default=None, compare=False, repr=False)
@@ -56,6 +58,13 @@ class Revision:
     @property
     def is_good(self) -> bool:
         return self.failure is None and self.served_as is not None
+
+    @property
+    def demands(self) -> object:
+        """What its pods ask of the scheduler and of a quota."""
+        pod = self.template["spec"]
+        claims = [one["persistentVolumeClaim"] for one in pod.get("volumes", []) if "persistentVolumeClaim" in one]
+        return [pod.get(name) for name in PLACEMENT], [one.get("resources") for one in pod["containers"]], claims
 
     def made(self, pod_or_template: Json | None) -> bool:
         path = ("metadata", "annotations", TEMPLATE_ANNOTATION)
@@ -89,6 +98,7 @@ def dump(revision: Revision, service: Json) -> Json:
     state = {
         "since": timestamp(revision.since),
         "specDigest": revision.spec_digest,
+        "room": revision.room,
         "servedAs": revision.served_as,
         "failure": revision.failure and asdict(revision.failure),
     }
@@ -111,6 +121,7 @@ def load(stored: Json) -> Revision:
             number=stored["revision"],
             since=datetime.fromisoformat(state["since"]),
             spec_digest=state["specDigest"],
+            room=None if state.get("room") is None else int(state["room"]),
             served_as=None if state["servedAs"] is None else int(state["servedAs"]),
             failure=Failure(failure["reason"], failure["message"], failure["refused"]) if failure else None,
             stored=stored,

@@ -1,12 +1,12 @@
 """The decisions of a rollout: when a revision has served or failed, which one runs, and which are kept. No I/O."""
 
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 
-from clearance_operator.diagnosis import CAPACITY, Diagnosis
 from clearance_operator.names import Json
-from clearance_operator.objects import is_active, is_serving
+from clearance_operator.objects import find_condition, is_active, is_placed, is_serving
 from clearance_operator.revisions import Failure, Revision
+from clearance_operator.trouble import CAPACITY, Diagnosis
 
 HISTORY = 5
 
@@ -18,11 +18,13 @@ class Progress:
     wanted: int
     ready: int  # pods of the revision that serve
     others: int  # live pods of other revisions
+    placed: int = 0  # live pods of the revision that have a node
 
     @classmethod
     def of(cls, revision: Revision, pods: list[Json], wanted: int) -> "Progress":
-        ready = sum(is_serving(pod) and revision.made(pod) for pod in pods)
-        return cls(wanted, ready, sum(is_active(pod) and not revision.made(pod) for pod in pods))
+        live = [pod for pod in pods if is_active(pod)]
+        own = [pod for pod in live if revision.made(pod)]
+        return cls(wanted, sum(map(is_serving, own)), len(live) - len(own), sum(map(is_placed, own)))
 
     @property
     def is_complete(self) -> bool:
@@ -38,26 +40,60 @@ def is_outdated(revision: Revision, spec_digest: str) -> bool:
     return not revision.is_good and revision.spec_digest not in ("", spec_digest)
 
 
-def select(revision: Revision, others: list[Revision], spec_digest: str, now: datetime) -> Revision:
+def select(revision: Revision, others: list[Revision], spec_digest: str, pods: list[Json], now: datetime) -> Revision:
     """Make the revision the newest, which puts it on trial, unless it is the newest already."""
     highest = max((one.number for one in others), default=0)
     if revision.number <= highest:
-        return replace(revision, number=highest + 1, since=now, spec_digest=spec_digest)
+        room = sum(map(is_placed, pods))
+        return replace(revision, number=highest + 1, since=now, spec_digest=spec_digest, room=room)
     return replace(revision, spec_digest=spec_digest) if revision.on_trial else revision
 
 
+def is_watched(revision: Revision, now: datetime) -> bool:
+    """It is on trial, or passed so lately that its first requests may yet crash it."""
+    return revision.on_trial or (revision.is_good and not _has_had_its_time(revision, now))
+
+
 def judge(
-    revision: Revision, progress: Progress, trouble: Diagnosis | None, can_roll_back: bool, now: datetime
+    revision: Revision, progress: Progress, trouble: Diagnosis | None, fallback: Revision | None, now: datetime
 ) -> Revision:
-    """Record the end of a trial. With nothing to go back to, a revision is never failed: it may yet come up."""
-    if not revision.on_trial:
+    """Record the end of a trial. With no `fallback` to go back to, a revision is never failed: it may yet come up."""
+    if not is_watched(revision, now):
         return revision
     lacks_only_room = trouble is not None and trouble.reason in CAPACITY and progress.ready and not progress.others
-    if progress.is_complete or lacks_only_room:
-        return replace(revision, served_as=revision.number)
-    if can_roll_back and trouble and (trouble.is_hopeless(now) or trouble.has_lasted(revision.startup_timeout, now)):
+    if revision.on_trial and (progress.is_complete or lacks_only_room):
+        return replace(revision, served_as=revision.number, since=now)
+    if fallback and trouble and _has_failed(revision, progress, trouble, fallback, now):
         return replace(revision, failure=Failure(trouble.reason, trouble.message))
     return revision
+
+
+def _has_failed(revision: Revision, progress: Progress, trouble: Diagnosis, fallback: Revision, now: datetime) -> bool:
+    if not revision.on_trial:
+        return trouble.is_crash and trouble.is_hopeless(now) and not progress.ready
+    # After a node drain or a scale-up, the pods of the last good revision would find no room either.
+    if trouble.reason in CAPACITY and (progress.placed or revision.demands == fallback.demands):
+        return False
+    has_lasted = trouble.has_lasted(revision.startup_timeout, now) and _has_had_its_time(revision, now)
+    return trouble.is_hopeless(now) or has_lasted
+
+
+def _has_had_its_time(revision: Revision, now: datetime) -> bool:
+    return now - revision.since >= timedelta(seconds=revision.startup_timeout)
+
+
+def shortfall(progress: Progress, room: int | None, pods: list[Json], deployment: Json | None) -> int:
+    """How many replicas of an unfinished rollout there was never room for.
+
+    A Deployment counts them as unavailable, and so would never stop an old pod. The room at the start is the floor:
+    without it, a revision that fits nowhere would take down one old pod after another.
+    """
+    is_cramped = find_condition(deployment, "ReplicaFailure").get("status") == "True" or any(
+        is_active(pod) and find_condition(pod, "PodScheduled").get("status") == "False" for pod in pods
+    )
+    if room is None or not progress.others or not is_cramped:
+        return 0
+    return max(progress.wanted - max(room, sum(map(is_placed, pods)), 1), 0)
 
 
 def target(desired: Revision | None, others: list[Revision], running: Revision | None) -> Revision | None:

@@ -8,11 +8,11 @@ from typing import Any
 from clearance_operator import conditions, last_words
 from clearance_operator.children import replicas_of
 from clearance_operator.conditions import Condition, Summary
-from clearance_operator.diagnosis import Diagnosis, container_statuses
 from clearance_operator.names import CHECK_CONTAINER, PORT, RETRY_ANNOTATION, SERVICE_LABEL, Json
-from clearance_operator.objects import dig, is_active, is_serving, without_empty
+from clearance_operator.objects import container_statuses, dig, is_active, is_serving, scheme_of, without_empty
 from clearance_operator.revisions import Revision
 from clearance_operator.rollout import Progress
+from clearance_operator.trouble import Diagnosis
 
 MAX_FINDINGS = 64
 MAX_DIFFERENCES = 32
@@ -49,7 +49,7 @@ def render(situation: Situation, now: datetime) -> Json:
         "observedPlan": situation.observed_plan,
     }
     if running:
-        scheme = dig(running.template["spec"]["containers"][0], "readinessProbe", "httpGet", "scheme").lower()
+        scheme = scheme_of(running.template["spec"]["containers"][0])
         status |= {
             "url": f"{scheme}://{metadata['name']}.{metadata['namespace']}.svc:{PORT}",
             "servingRevision": running.name,
@@ -72,12 +72,12 @@ def summarise(situation: Situation, now: datetime) -> Summary:
     if desired is None:
         return Summary("Stalled", "PlanDenied", last_words.describe_denial(situation.denial or []))
     if failure := desired.failure:
+        retry = f"To try again, change the spec or the annotation {RETRY_ANNOTATION}."
         if failure.refused or running is None or running.name == desired.name:
-            return Summary("Stalled", failure.reason, failure.message)
+            return Summary("Stalled", failure.reason, f"{failure.message} {retry}")
         message = f"Revision {desired.name} failed and {running.name} runs instead. {failure.reason}: {failure.message}"
         if trouble:
             message += f" {running.name} has trouble too. {trouble.reason}: {trouble.message}"
-        retry = f"To try again, change the spec or the annotation {RETRY_ANNOTATION}."
         return Summary("Stalled", "RolledBack", f"{message} {retry}")
     progress = Progress.of(desired, situation.pods, replicas_of(situation.service))
     if progress.wanted == 0:

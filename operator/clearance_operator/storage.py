@@ -6,6 +6,7 @@ from clearance_operator.names import Json
 from clearance_operator.objects import dig
 
 CACHE = "/cache"
+ROOT_CACHE = "/root/.cache"
 CACHE_ENV = {
     "HOME": f"{CACHE}/home",  # Triton and FlashInfer keep their compiled kernels under it
     "HF_HOME": f"{CACHE}/huggingface",
@@ -27,12 +28,24 @@ def volumes_and_mounts(spec: Spec) -> tuple[list[Json], list[Json]]:
     if claim := claim_of(spec.model.source):
         name = _claim_volume(volumes, claim, "clearance-model", read_only=True)
         mounts.append({"name": name, "mountPath": PVC_MOUNT, "readOnly": True})
+    if not spec.cache:
+        mounts += _moved_from_root(spec.pod.volume_mounts)
     taken = [str(mount.get("mountPath")).rstrip("/") for mount in mounts]
     for name, path, source in SCRATCH:
         if path not in taken:
             volumes.append({"name": name, "emptyDir": source})
             mounts.append({"name": name, "mountPath": path})
     return volumes, mounts
+
+
+def _moved_from_root(mounts: list[Json]) -> list[Json]:
+    """Manifests for vLLM's image mount their cache under /root/.cache, where our user neither looks nor may."""
+    paths = [str(mount.get("mountPath")).rstrip("/") for mount in mounts]
+    return [
+        mount | {"mountPath": moved}
+        for mount, path in zip(mounts, paths, strict=True)
+        if f"{path}/".startswith(f"{ROOT_CACHE}/") and (moved := CACHE + path.removeprefix(ROOT_CACHE)) not in paths
+    ]
 
 
 def _claim_volume(volumes: list[Json], claim: str, name: str, *, read_only: bool) -> object:

@@ -41,7 +41,24 @@ def crash(message="", *, name="engine", crashes=1, code=1, reason="Error", ran=5
 
 
 def crashed(message="", **how):
-    return status(crash(message, **how))
+    """In a pod that has never been ready."""
+    return status(crash(message, **how), age=how.get("ran", 5) + 10)
+
+
+def relapsed(message="", **how):
+    """In a pod that was ready until the crash."""
+    return status(crash(message, **how), age=1)
+
+
+def restarted(report):
+    """The same pod once the kubelet has started its engine again."""
+    [engine] = report["containerStatuses"]
+    again = engine | {"state": {"running": {"startedAt": ago(0)}}, "restartCount": engine["restartCount"] + 1}
+    return report | {"containerStatuses": [again]}
+
+
+def evicted(message="The node was low on resource: memory.", age=0):
+    return status(phase="Failed", age=age) | {"reason": "Evicted", "message": message}
 
 
 DENIAL = {
@@ -144,6 +161,7 @@ FAILURES = {
     "rank": ("clearance", lambda: crashed("RankDied: rank 1 exited with 9", crashes=3), "RankDied", "rank 1"),
     "check": ("clearance", denied_by_check, "PlanDenied", "set maxModelLen: 2048"),
     "probe": ("vllm", lambda: crashed(code=137, ran=1810), "StartupTimeout", "1800 s"),
+    "probe-interrupt": ("vllm", lambda: crashed("KeyboardInterrupt", ran=1810), "StartupTimeout", "1800 s"),
     "hang": ("vllm", lambda: loading(age=1900), "StartupTimeout", "startupTimeoutSeconds"),
 }
 
@@ -151,6 +169,8 @@ BEHAVIOURS = {
     "serve": serving,
     "load": lambda: loading(age=1500),
     "pass-check": passed_check,
+    "hub-down": lambda: crashed("HubUnreachable: org/x is not cached, and the hub does not answer", crashes=9),
+    "relapse": lambda: relapsed("OutOfMemory: a step of 8,192 tokens", crashes=3),
     "create": lambda: waiting("ContainerCreating", age=200),
     **{name: failure[1] for name, failure in FAILURES.items()},
 }

@@ -17,7 +17,7 @@ STRATEGIC_MERGE = {"Content-Type": "application/strategic-merge-patch+json"}
 class Server:
     """Answers GET on loopback with `answer(path) -> (status, headers, JSON body)`."""
 
-    def __init__(self, answer):
+    def __init__(self, answer, tls=None):
         requests = self.requests = []
 
         class Handler(BaseHTTPRequestHandler):
@@ -36,6 +36,8 @@ class Server:
                 pass
 
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
         self.port = self._server.server_port
         self.url = f"http://127.0.0.1:{self.port}"
 

@@ -1,8 +1,9 @@
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from clearance_operator.diagnosis import Evidence, diagnose
+from clearance_operator.diagnosis import diagnose, diagnose_creation
+from clearance_operator.trouble import Evidence
 from tests.operator import pods
 
 SECRET = "s3cr3t-of-no-known-form"
@@ -29,20 +30,72 @@ def test_each_failure_has_a_reason_a_cause_and_a_fix(name):
     assert words in diagnosis.message and diagnosis.message.count("Fix: ") == 1
 
 
+BUSY_RUNTIME = 'failed to reserve container name "engine_pod-0_default_1_0": name is reserved'
+PASSING = {
+    "two-crashes": lambda: pods.crashed(pods.vllm_log("ConnectionError: reset"), crashes=2),
+    "one-oom": lambda: pods.crashed(pods.vllm_log("CUDA out of memory")),
+    "crash-after-a-day": lambda: pods.crashed(reason="OOMKilled", code=137, crashes=9, ran=86400),
+    "ninth-crash-of-its-life": lambda: pods.restarted(pods.relapsed(crashes=9, ran=900)),
+    "secret-on-its-way": lambda: pods.waiting("CreateContainerConfigError", 'secret "hub" not found', age=10),
+    "registry-down": lambda: pods.waiting("ErrImagePull", "dial tcp: i/o timeout", age=600),
+    "busy-runtime": lambda: pods.waiting("CreateContainerError", BUSY_RUNTIME, age=600),
+    "hub-down": pods.BEHAVIOURS["hub-down"],
+    "evicted": pods.evicted,
+}
+
+
+@pytest.mark.parametrize("name", PASSING)
+def test_waiting_may_still_help(name):
+    diagnosis = diagnosis_of(PASSING[name](), engine="clearance" if name == "hub-down" else "vllm")
+    assert not is_hopeless(diagnosis) and not diagnosis.has_lasted(1800, datetime.now(UTC))
+
+
+def test_a_crash_loop_stays_hopeless_while_it_loads_again():
+    assert is_hopeless(diagnosis_of(pods.restarted(pods.crashed(crashes=3))))
+
+
+def test_a_hub_outage_lasts_from_the_pods_start_but_spares_a_load_that_has_begun():
+    status = pods.BEHAVIOURS["hub-down"]() | {"startTime": pods.ago(2000)}
+    assert diagnosis_of(status, engine="clearance").has_lasted(1800, datetime.now(UTC))
+    assert not diagnosis_of(pods.restarted(status), engine="clearance").has_lasted(1800, datetime.now(UTC))
+
+
+def test_a_rebooted_or_lost_node_is_no_fault_of_the_revision():
+    assert diagnosis_of(pods.crashed(reason="Unknown", code=255, crashes=3)) is None
+    assert diagnosis_of(pods.status(pods.container({"running": {}}, ready=True), age=2000)) is None
+
+
+def test_an_old_eviction_explains_nothing():
+    assert diagnosis_of(pods.evicted(age=2000), pods.loading()) is None
+
+
 @pytest.mark.parametrize(
-    "status",
+    ("message", "counts"),
     [
-        pods.crashed(pods.vllm_log("ConnectionError: reset"), crashes=2),
-        pods.crashed(pods.vllm_log("CUDA out of memory")),
-        pods.crashed(reason="OOMKilled", code=137, crashes=9, ran=86400),
-        pods.waiting("CreateContainerConfigError", 'secret "hub" not found', age=10),
-        pods.waiting("ErrImagePull", "dial tcp: i/o timeout", age=600),
-        {"phase": "Failed", "reason": "Evicted", "message": "The node was low on resource: ephemeral-storage."},
+        ('Usage of EmptyDir volume "cache" exceeds the limit "10Gi". ', True),
+        ("The node was low on resource: ephemeral-storage. Container engine was using 90Gi, request is 0.", True),
+        ("Pod was rejected: The node had condition: [DiskPressure]. ", False),
+        ("Pod was terminated in response to imminent node shutdown.", False),
     ],
-    ids=["two-crashes", "one-oom", "crash-after-a-day", "secret-on-its-way", "registry-down", "evicted"],
 )
-def test_waiting_may_still_help(status):
-    assert not is_hopeless(diagnosis_of(status))
+def test_only_evictions_that_the_pods_keep_causing_add_up(message, counts):
+    three = [pods.evicted(message, age) for age in (2000, 1000, 10)]
+    assert diagnosis_of(*three, pods.loading()).has_lasted(1800, datetime.now(UTC)) == counts
+    assert not diagnosis_of(three[0], three[2]).has_lasted(1800, datetime.now(UTC))
+
+
+@pytest.mark.parametrize(
+    ("message", "hopeless"),
+    [
+        ('pods "x-1" is forbidden: error looking up service account default/absent', True),
+        ('admission webhook "policy.example" denied the request: no', True),
+        ('Internal error occurred: failed calling webhook "injector.example": connection refused', False),
+    ],
+)
+def test_a_policy_that_is_down_has_refused_nothing(message, hopeless):
+    failure = {"type": "ReplicaFailure", "status": "True", "message": message, "lastTransitionTime": pods.ago(600)}
+    deployment = {"metadata": {"generation": 1}, "status": {"observedGeneration": 1, "conditions": [failure]}}
+    assert is_hopeless(diagnose_creation(deployment, datetime.now(UTC) - timedelta(hours=1))) == hopeless
 
 
 def test_a_slow_load_after_a_slow_pull_is_no_trouble():

@@ -1,6 +1,10 @@
+import ssl
+from datetime import UTC, datetime
+
 import aiohttp
 import pytest
 
+from clearance_operator import certificates
 from clearance_operator.api import ApiError
 from clearance_operator.observer import Observer
 from tests.operator import pods
@@ -34,6 +38,18 @@ async def test_the_log_of_a_crash_is_read_until_it_arrives_and_then_kept():
     observer, pod = Observer(api, None), pod_with(pods.crashed())
     assert [(await observer.evidence([pod]))[0].log for _ in range(3)] == ["", "the cause", "the cause"]
     assert api.asked == [("/api/v1/namespaces/default/pods/pod/log", "true")] * 2
+
+
+async def test_the_plan_of_an_engine_that_serves_tls_is_read(tmp_path):
+    files = certificates.renew({}, ["chat.example"], datetime.now(UTC))
+    (tmp_path / "chain").write_bytes(files["tls.crt"] + files["tls.key"])
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    tls.load_cert_chain(tmp_path / "chain")
+    with Server(lambda _: (200, {}, {"verified": True}), tls) as engine:
+        pod = pod_with(pods.serving(), engine.port)
+        pod["spec"]["containers"][0]["readinessProbe"] = {"httpGet": {"scheme": "HTTPS"}}
+        async with aiohttp.ClientSession() as session:
+            assert await Observer(None, session).plan([pod]) == {"verified": True}
 
 
 @pytest.mark.parametrize(

@@ -44,6 +44,7 @@ def test_the_pinned_commit_replaces_a_branch(runs):
     "spec",
     [
         {"engine": {"args": ["--tokenizer", "another/repository"]}},
+        {"engine": {"args": ["--hf-config-path", "another/repository"]}},
         {"engine": {"args": ["--revision", "$(BRANCH)"]}},
         {"pod": {"env": [{"name": "HF_HUB_OFFLINE", "value": "1"}]}},
     ],
@@ -114,6 +115,15 @@ def test_the_cache_claim_holds_every_cache(runs):
     assert all(env_of(engine)[name].startswith("/cache") for name in ("HOME", "HF_HOME", "XDG_CACHE_HOME"))
 
 
+@pytest.mark.parametrize(
+    ("path", "used"), [("/root/.cache/huggingface", "HF_HOME"), ("/root/.cache/", "XDG_CACHE_HOME")]
+)
+def test_a_cache_mounted_for_root_is_the_one_in_use(path, used):
+    volumes = [{"name": "own", "persistentVolumeClaim": {"claimName": "weights"}}]
+    _, engine = pod_of(runs="vllm", pod={"volumes": volumes, "volumeMounts": [{"name": "own", "mountPath": path}]})
+    assert [one["name"] for one in engine["volumeMounts"] if one["mountPath"] == env_of(engine)[used]] == ["own"]
+
+
 def test_a_claim_that_is_both_model_and_cache_is_one_volume():
     pod, engine = pod_of(model={"source": "pvc://shared/tiny"}, cache={"claimName": "shared"})
     assert engine["args"][0] == "/mnt/models/tiny" and "--revision" not in engine["args"]
@@ -141,6 +151,8 @@ def test_probes_follow_the_engines_port_and_tls():
     args = ["--port", "9000", "--ssl-certfile", "/tls/crt", "--ssl-keyfile", "/tls/key"]
     _, engine = pod_of(runs="vllm", engine={"args": args})
     assert (engine["ports"][0]["containerPort"], engine["readinessProbe"]["httpGet"]["scheme"]) == (9000, "HTTPS")
+    _, plain = pod_of(runs="vllm", engine={"args": ["--ssl-cert-reqs", "0"]})
+    assert plain["readinessProbe"]["httpGet"]["scheme"] == "HTTP"
 
 
 @pytest.mark.parametrize(("surge", "expected"), [(None, (0, 1)), (True, (1, 0))])

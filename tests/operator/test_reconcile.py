@@ -100,6 +100,19 @@ def test_a_rollout_finishes_on_the_only_gpu(live, name):
     assert {pod["spec"]["nodeName"] for pod in live.children("pod", name)} == {"l4"}
 
 
+def test_a_rollout_and_a_rollback_finish_with_more_replicas_than_gpus(live, name):
+    def has_passed(status):
+        return status.get("lastGoodRevision") == status["revision"] and status["readyReplicas"] == 1
+
+    live.create(manifest(name, runs="vllm", hardware={"accelerator": "L4"}, replicas=3))
+    live.wait(name, "Unschedulable", until=has_passed)
+    live.edit(name, maxModelLen=1024)
+    good = live.wait(name, "Unschedulable", until=has_passed)["revision"]
+    live.edit(name, pod=behaving("import"))
+    status = live.wait(name, "RolledBack", until=lambda status: status["readyReplicas"] == 1)
+    assert status["servingRevision"] == good
+
+
 def test_with_no_accelerator_pods_keep_to_the_nodes_that_pass(live, name):
     service = manifest(name, runs="vllm", model={"source": LARGE_MODEL}, hardware=None)
     assert "kept off 1 x L4-24GB nodes" in live.submit(service).headers["Warning"]

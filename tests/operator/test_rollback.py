@@ -122,6 +122,26 @@ def is_loading(pod):
     return "tests/behaviour" in pod["metadata"]["annotations"] and pod["status"]["phase"] == "Running"
 
 
+def test_a_hub_outage_is_waited_out(live, name):
+    live.create(manifest(name))
+    live.wait(name, "Serving")
+    live.edit(name, pod=behaving("hub-down"))
+    waiting = live.wait(name, "HubUnreachable", stalled=False)
+    live.kubelet.overrides["hub-down"] = "serve"
+    assert live.wait(name, "Serving")["servingRevision"] == waiting["revision"]
+
+
+def test_a_revision_that_its_first_requests_keep_crashing_is_rolled_back(live, name):
+    live.create(manifest(name))
+    good = live.wait(name, "Serving")["revision"]
+    live.kubelet.overrides["relapse"] = "serve"
+    live.edit(name, pod=behaving("relapse"))
+    live.wait(name, "Serving")
+    live.kubelet.overrides.clear()
+    status = live.wait(name, "RolledBack", until=serves_again)
+    assert "OutOfMemory" in message(status) and status["servingRevision"] == status["lastGoodRevision"] == good
+
+
 def test_rollback_can_be_turned_off(live, name):
     live.create(manifest(name, rollout={"autoRollback": False}))
     good = live.wait(name, "Serving")["revision"]

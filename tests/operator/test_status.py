@@ -6,10 +6,10 @@ from pathlib import Path
 
 from clearance_operator import status
 from clearance_operator.conditions import one_line
-from clearance_operator.diagnosis import Diagnosis
 from clearance_operator.last_words import FIXES
 from clearance_operator.revisions import Failure
 from clearance_operator.status import Situation
+from clearance_operator.trouble import Diagnosis
 from tests.operator import pods
 from tests.operator.invariants import assert_invariants, conditions_of
 from tests.operator.rendering import revision_of
@@ -76,4 +76,6 @@ def test_the_manual_lists_every_reason():
     reasons = re.findall(r'(?:Diagnosis\(|Failure\(|Summary\(\s*"\w+",)\s*"(\w+)"', source)
     manual = (root / "docs" / "conditions.md").read_text()
     assert len(reasons) > 15
+    engine = "".join(path.read_text() for path in (root / "runtime").rglob("*.py"))
+    reasons += re.findall(r'StartupError\(\s*"(\w+)"', engine)
     assert [reason for reason in (*reasons, *FIXES) if f"`{reason}`" not in manual] == []

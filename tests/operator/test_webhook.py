@@ -6,12 +6,13 @@ import json
 import re
 import ssl
 from datetime import UTC, datetime, timedelta
+from unittest.mock import AsyncMock
 
 import httpx
 import pytest
 import yaml
 
-from clearance_operator.api import SERVICE, Api, ApiError
+from clearance_operator.api import NODE, REVISION, SERVICE, Api, ApiError
 from clearance_operator.lease import Lease, LeaseLostError
 from clearance_operator.rotation import Rotation
 from clearance_operator.writer import apply_own
@@ -149,6 +150,28 @@ async def test_an_object_that_appears_between_read_and_write_is_not_taken_over(l
     with pytest.raises(ApiError) as refusal:
         await apply_own(api, SERVICE, theirs | {"spec": {"ports": [{"port": 5432, "name": "ours"}]}}, live=None)
     assert refusal.value.status == 409 and live.get("service", "raced") == created
+
+
+async def test_an_object_that_changed_since_it_was_read_is_not_deleted(live, api):
+    stale = await api.create(REVISION, REVISION.new(metadata={"name": "old", "namespace": "default"}, data={}))
+    current = await api.patch(REVISION, stale, {"/revision": 2})
+    await api.delete(REVISION, stale)
+    assert live.get("revision", "old") == current
+    await api.delete(REVISION, current)
+    assert live.get("revision", "old") is None
+
+
+async def test_an_outage_just_after_a_takeover_is_not_blamed_on_the_old_holder(live, api, monkeypatch):
+    await Lease(api, HOME, "taken", "first", seconds=1).acquire()
+    second = Lease(api, HOME, "taken", "second", seconds=1)
+    await second.acquire()
+    monkeypatch.setattr(api, "get", AsyncMock(side_effect=ApiError(0, "cannot reach the API server")))
+    with pytest.raises(LeaseLostError, match="could not renew"):
+        await second.keep()
+
+
+async def test_nodes_are_read_to_the_last_page(api):
+    assert [node["metadata"]["name"] async for node in api.scan(NODE, page=2)] == ["cpu", "h100", "l4"]
 
 
 def shipped(folder):
