@@ -8,6 +8,7 @@ import triton.language as tl
 
 from clearance_kernels.ops.fp8 import Block
 
+FEW_ROWS, SOME_ROWS = 32, 128  # the tiles change above each
 _SMALLEST_DOT = 16
 
 
@@ -30,6 +31,8 @@ def multiply_tile(
     weights: tl.tensor,
     scales: tl.tensor,
     outputs: tl.tensor,
+    first: tl.tensor,
+    SPAN: tl.constexpr,
     OUT: tl.constexpr,
     IN: tl.constexpr,
     BLOCK_OUT: tl.constexpr,
@@ -40,6 +43,7 @@ def multiply_tile(
 ) -> tl.tensor:
     """[TILE_OUT, TILE_ROWS]: the weights' rows `outputs` times the rows that `inputs` point to.
 
+    The sum covers SPAN of the input features, from `first` on.
     The weights are the left operand, which tensor cores take from registers, where FP8 is widened.
     """
     held = tl.minimum(outputs, OUT - 1)[:, None]
@@ -47,7 +51,8 @@ def multiply_tile(
     if scales is not None:
         scales += held // BLOCK_OUT * ((IN + BLOCK_IN - 1) // BLOCK_IN)
     total = tl.zeros((TILE_OUT, TILE_ROWS), tl.float32)
-    for start in range(0, IN, TILE_IN):
+    for offset in range(0, SPAN, TILE_IN):
+        start = first + offset
         features = start + tl.arange(0, TILE_IN)
         inside = features < IN
         x = tl.load(inputs[None, :] + features[:, None], present[None, :] & inside[:, None], 0.0)
@@ -63,9 +68,9 @@ def multiply_tile(
 
 def tiling(rows: int, out_features: int, in_features: int, block: Block | None, element_size: int) -> dict[str, int]:
     """For matrices that take about `rows` rows each. Few rows are bound by memory, and want many small programs."""
-    if rows <= 32:
+    if rows <= FEW_ROWS:
         tile_rows, tile_out, tile_in, warps = 16, 64, 128, 4
-    elif rows <= 128:
+    elif rows <= SOME_ROWS:
         tile_rows, tile_out, tile_in, warps = 64, 64, 64, 4
     else:
         tile_rows, tile_out, tile_in, warps = 128, 128, 64, 8

@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+from clearance_kernels.gpu.ops import fp8 as fp8_kernels
 from clearance_kernels.gpu.ops import indexer as indexer_kernels
 from clearance_kernels.metadata import BLOCK_SIZE, IndexerMetadata, LatentMetadata
 from clearance_kernels.op import use_backend
@@ -64,6 +65,15 @@ def test_fp8_linear(target, rows, block):
     data, scales = fp8(target, 140, 150, block=block)
     matrix = Fp8Matrix(data, 140, 150, FP8, target.randn(140) if rows == 1 else None, scales=scales, block=block)
     assert_matches_reference(fp8_linear, target.randn(rows, 160)[:, :150], matrix)
+
+
+@on_every_target
+@pytest.mark.parametrize(("rows", "block"), [(3, (128, 128)), (33, (1, 1000))])
+def test_a_narrow_fp8_matrix_is_summed_in_splits(target, rows, block):
+    data, scales = fp8(target, 70, 1000, block=block)
+    matrix = Fp8Matrix(data, 70, 1000, FP8, target.randn(70), scales=scales, block=block)
+    assert fp8_kernels._count_splits(programs=2, steps=8, device=data.device) == 2
+    assert_matches_reference(fp8_linear, target.randn(rows, 1000), matrix)
 
 
 @on_every_target

@@ -55,7 +55,7 @@ def grouped_linear_kernel(
     if scales is not None:
         scales += expert * scales_stride
     total = multiply_tile(
-        inputs, present, matrices, scales, outputs, OUT, IN, BLOCK_OUT, BLOCK_IN, TILE_ROWS, TILE_OUT, TILE_IN
+        inputs, present, matrices, scales, outputs, 0, IN, OUT, IN, BLOCK_OUT, BLOCK_IN, TILE_ROWS, TILE_OUT, TILE_IN
     )
     if weights is not None:
         total *= tl.load(weights + pairs)[None, :]
@@ -113,11 +113,15 @@ def sum_pairs_kernel(
     tl.store(out + token * WIDTH + columns, total.to(out.dtype.element_ty), inside)
 
 
-@sum_pairs.register("TRITON")
-def _sum_pairs(pairs: Tensor, shared: Tensor | None) -> Tensor:
+def sum_into(out: Tensor, pairs: Tensor, shared: Tensor | None) -> None:
     tokens, top_k, width = pairs.shape
-    out = pairs.new_empty((tokens, width))
     strides = *pairs.stride()[:2], 0 if shared is None else shared.stride(0)
     grid = tokens, ceil_div(width, _TILE_WIDTH)
     sum_pairs_kernel[grid](out, pairs, shared, *strides, TOP_K=top_k, WIDTH=width, TILE=_TILE_WIDTH)
+
+
+@sum_pairs.register("TRITON")
+def _sum_pairs(pairs: Tensor, shared: Tensor | None) -> Tensor:
+    out = pairs.new_empty((pairs.shape[0], pairs.shape[2]))
+    sum_into(out, pairs, shared)
     return out

@@ -1,13 +1,19 @@
 # mypy: allow-untyped-decorators
 """A linear layer whose weights stay FP8 until they are in registers."""
 
+import torch
 import triton
 import triton.language as tl
 from torch import Tensor
 
-from clearance_kernels.gpu.matmul import multiply_tile, tiling
-from clearance_kernels.gpu.sizing import ceil_div
+from clearance_kernels.gpu.matmul import SOME_ROWS, multiply_tile, tiling
+from clearance_kernels.gpu.ops.experts import sum_into
+from clearance_kernels.gpu.sizing import ceil_div, multiprocessors
 from clearance_kernels.ops.linear import Fp8Matrix, fp8_linear
+
+_PROGRAMS_PER_MULTIPROCESSOR = 3
+_MAX_SPLITS = 16
+_FEWEST_STEPS = 4  # in a split, to be worth the launch that adds the splits up
 
 
 @triton.jit(do_not_specialize=["count"])
@@ -19,6 +25,8 @@ def fp8_linear_kernel(
     bias: tl.tensor,
     x_stride: tl.tensor,
     count: tl.tensor,
+    SPLITS: tl.constexpr,
+    SPAN: tl.constexpr,
     OUT: tl.constexpr,
     IN: tl.constexpr,
     BLOCK_OUT: tl.constexpr,
@@ -27,23 +35,41 @@ def fp8_linear_kernel(
     TILE_OUT: tl.constexpr,
     TILE_IN: tl.constexpr,
 ) -> None:
+    """The grid is (tiles of outputs, tiles of rows, splits of the input features). `out` is [rows, SPLITS, OUT]."""
     rows = tl.program_id(1).to(tl.int64) * TILE_ROWS + tl.arange(0, TILE_ROWS)
     outputs = tl.program_id(0) * TILE_OUT + tl.arange(0, TILE_OUT)
-    inputs, present = x + rows * x_stride, rows < count
+    split = tl.program_id(2) if SPLITS > 1 else 0
+    inputs, live, first = x + rows * x_stride, rows < count, split * SPAN
     total = multiply_tile(
-        inputs, present, weights, scales, outputs, OUT, IN, BLOCK_OUT, BLOCK_IN, TILE_ROWS, TILE_OUT, TILE_IN
+        inputs, live, weights, scales, outputs, first, SPAN, OUT, IN, BLOCK_OUT, BLOCK_IN, TILE_ROWS, TILE_OUT, TILE_IN
     )
-    if bias is not None:
+    if bias is not None and split == 0:
         total += tl.load(bias + outputs, outputs < OUT, 0.0).to(tl.float32)[:, None]
-    inside = present[None, :] & (outputs < OUT)[:, None]
-    tl.store(out + rows[None, :] * OUT + outputs[:, None], total.to(out.dtype.element_ty), inside)
+    inside = live[None, :] & (outputs < OUT)[:, None]
+    tl.store(out + (rows[None, :] * SPLITS + split) * OUT + outputs[:, None], total.to(out.dtype.element_ty), inside)
+
+
+def _count_splits(programs: int, steps: int, device: torch.device) -> int:
+    """Few rows of a narrow matrix would leave most multiprocessors idle. Each split takes as many of the `steps`."""
+    wanted = _PROGRAMS_PER_MULTIPROCESSOR * multiprocessors(device) // programs
+    most = max(min(wanted, steps // _FEWEST_STEPS, _MAX_SPLITS), 1)
+    return next(splits for splits in range(most, 0, -1) if steps % splits == 0)
 
 
 @fp8_linear.register("TRITON")
 def _fp8_linear(x: Tensor, matrix: Fp8Matrix) -> Tensor:
-    rows = x.shape[0]
-    out = x.new_empty((rows, matrix.out_features))
-    tiles = tiling(rows, matrix.out_features, matrix.in_features, matrix.block, x.element_size())
-    grid = ceil_div(matrix.out_features, tiles["TILE_OUT"]), ceil_div(rows, tiles["TILE_ROWS"])
-    fp8_linear_kernel[grid](out, x, matrix.data, matrix.scales, matrix.bias, x.stride(0), rows, **tiles)
+    rows, width = x.shape[0], matrix.out_features
+    tiles = tiling(rows, width, matrix.in_features, matrix.block, x.element_size())
+    programs, steps = ceil_div(width, tiles["TILE_OUT"]), ceil_div(matrix.in_features, tiles["TILE_IN"])
+    splits = _count_splits(programs, steps, x.device) if rows <= SOME_ROWS else 1
+    out = x.new_empty((rows, width))
+    partials = out if splits == 1 else x.new_empty((rows, splits, width), dtype=torch.float32)
+    fp8_linear_kernel[programs, ceil_div(rows, tiles["TILE_ROWS"]), splits](
+        *(partials, x, matrix.data, matrix.scales, matrix.bias, x.stride(0), rows),
+        SPLITS=splits,
+        SPAN=steps // splits * tiles["TILE_IN"],
+        **tiles,
+    )
+    if splits > 1:
+        sum_into(out, partials, None)
     return out

@@ -47,6 +47,8 @@ def deepseek_v32():
     mixture(2048, routing, fp8_experts(256, 512, 7168, (128, 128)))
     data = empty(7168, 2048, dtype=torch.uint8)
     linear(empty(512, 2048), Fp8Matrix(data, 7168, 2048, FP8, scales=floats(56, 16), block=(128, 128)))
+    narrow = empty(128, 7168, dtype=torch.uint8)  # which a few rows take in splits
+    linear(empty(3, 7168), Fp8Matrix(narrow, 128, 7168, FP8, scales=floats(1, 56), block=(128, 128)))
 
     indexer, _ = paged_batch([(3, 5000)], "meta", kind=IndexerMetadata)
     keys = empty(20_000, BLOCK_SIZE, 128)
