@@ -5,6 +5,7 @@ import os
 import platform
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -18,16 +19,34 @@ from clearance_kernels.cpu import library
 from clearance_kernels.graph import Capturer
 from clearance_runtime.engine import limits
 from clearance_runtime.engine.gpu_memory import Profile, bytes_for_caches
+from clearance_runtime.errors import StartupError
 
 FLOAT32_TOLERANCE = 1e-4
 CPU_HEADROOM = 256 * MIB  # the tokenizer, the server and its requests
 UNLIMITED_CACHE = 4 * GIB  # on a host with no memory limit, unless one request needs more
+NVIDIA_DEVICE = Path("/dev/nvidiactl")
+
+
+def _refuse_unusable_gpu() -> None:
+    """Torch only warns of a driver that is too old, and the model would then crawl on the CPUs of a GPU pod."""
+    if not torch.version.cuda or not NVIDIA_DEVICE.exists() or os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return
+    try:
+        torch.cuda.init()
+    except RuntimeError as error:
+        cause = str(error).partition("\n")[0]
+        raise StartupError(
+            "DriverMismatch" if "driver" in cause.lower() else "StartupFailed",
+            f"CUDA {torch.version.cuda} cannot use this machine's GPU "
+            f"(to run on its CPUs, set CUDA_VISIBLE_DEVICES=-1): {cause}",
+        ) from error
 
 
 def detect_hardware() -> hardware.Hardware:
     if torch.cuda.is_available():
         gpu = torch.cuda.get_device_properties(0)
         return hardware.gpu(gpu.name, (gpu.major, gpu.minor), gpu.total_memory, torch.cuda.device_count())
+    _refuse_unusable_gpu()
     return replace(
         hardware.cpu(platform.machine()),
         memory_bytes=limits.memory_limit() or limits.host_memory(),

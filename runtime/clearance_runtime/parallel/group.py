@@ -26,6 +26,9 @@ def _join(config: WorkerConfig, rank: int, size: int, meeting_file: Path) -> Wor
     # The ranks meet through a file and talk over loopback, so nothing listens on the pod's address.
     for variable in ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"):
         os.environ.setdefault(variable, socket.if_indextoname(1))
+    # NCCL would otherwise register a graph's buffers, and might then sum by another algorithm than eager execution.
+    # One different rounding can change a token's experts, which the start-up comparison would take for a fault.
+    os.environ.setdefault("NCCL_GRAPH_REGISTER", "0")
     distributed.init_process_group(
         "nccl" if device.type == "cuda" else "gloo",
         store=distributed.FileStore(str(meeting_file), size),  # type: ignore[attr-defined]

@@ -10,6 +10,7 @@ from unittest import mock
 
 import numpy as np
 import torch
+import triton.language as tl
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves, tree_map
@@ -34,6 +35,23 @@ def _cuda_as_meta(value):
     return torch.device("meta") if isinstance(value, torch.device | str) and str(value).startswith("cuda") else value
 
 
+def _specialisation(value):
+    if isinstance(value, Tensor):
+        return value.dtype, value.storage_offset() * value.itemsize % 16 == 0
+    return (value == 1, value % 16 == 0) if isinstance(value, int) else type(value)
+
+
+def _variant(kernel, args, kwargs):
+    """What Triton compiles anew for: constants, types, alignment, and whether an integer is 1 or a multiple of 16."""
+    annotations, varying = kernel.fn.__annotations__, kernel.kwargs["do_not_specialize"] or ()
+    given = dict(zip(kernel.arg_names, args, strict=False)) | kwargs
+    return kernel.__name__, *(
+        (name, value if annotations.get(name) is not tl.tensor else _specialisation(value))
+        for name, value in given.items()
+        if name not in varying
+    )
+
+
 class FakeGpu(TorchFunctionMode):
     """Whatever is read from it is zero."""
 
@@ -41,10 +59,12 @@ class FakeGpu(TorchFunctionMode):
         super().__init__()
         self.waits = []
         self.kernels = set()
+        self.variants = set()
 
     def launcher(self, kernel, grid):
         def launch(*args, **kwargs):
             self.kernels.add(kernel.__name__)
+            self.variants.add(_variant(kernel, args, kwargs))
             assert all(tensor.is_meta for tensor in _tensors(args, kwargs)), f"{kernel.__name__} got host memory"
 
         return launch

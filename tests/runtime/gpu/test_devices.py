@@ -1,11 +1,14 @@
 """The engine as it starts and steps on a GPU, with meta tensors posing as CUDA's."""
 
 from functools import partial
+from unittest import mock
 
 import pytest
 import torch
 
 from clearance_runtime import LLM, SamplingParams
+from clearance_runtime.engine import device
+from clearance_runtime.errors import StartupError
 from clearance_runtime.layers.rope import Rope
 from tests.runtime.architectures import tiny
 from tests.runtime.checkpoints import save_tiny
@@ -78,3 +81,28 @@ def test_an_mtp_layer_adds_one_wait(tmp_path, save):
     save(tmp_path)
     waits, _ = waits_of_each_step(tmp_path, speculative_config={"method": "mtp", "num_speculative_tokens": 2})
     assert waits[0] == ["tolist", "tolist"]
+
+
+@pytest.mark.parametrize("save", [tiny.deepseek_v32, tiny.qwen3_5_moe])
+def test_no_batch_compiles_a_kernel_after_start_up(tmp_path, save):
+    save(tmp_path)
+    with fake_gpu() as gpu:
+        llm = LLM(tmp_path, skip_tokenizer_init=True, enforce_eager=True, max_num_seqs=8, max_num_batched_tokens=1024)
+        compiled = set(gpu.variants)
+        for count, length in ((1, 1), (3, 16), (1, 200), (7, 140)):
+            prompts = [[index] * length for index in range(count)]
+            llm.reset_prefix_cache()
+            llm.generate(prompts, SamplingParams(max_tokens=1, temperature=0), use_tqdm=False)
+        assert gpu.variants == compiled
+
+
+def test_a_gpu_that_cuda_cannot_use_is_not_swapped_for_the_cpu(tmp_path, monkeypatch):
+    monkeypatch.setattr(device, "NVIDIA_DEVICE", tmp_path)
+    monkeypatch.setattr(torch.version, "cuda", "13.0")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.cuda, "init", mock.Mock(side_effect=RuntimeError("The NVIDIA driver is too old")))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
+    assert device.detect_hardware().is_cpu
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
+    with pytest.raises(StartupError, match=r"DriverMismatch: CUDA 13\.0 .* too old"):
+        device.detect_hardware()
