@@ -44,6 +44,7 @@ ACCELERATORS = (
     Accelerator("A10-24GB", (8, 6), 24564, ("NVIDIA-A10",)),
     Accelerator("A10G-24GB", (8, 6), 23028, ("NVIDIA-A10G",), aws=("a10g",)),
     Accelerator("A40-48GB", (8, 6), 49140, ("NVIDIA-A40",)),
+    Accelerator("RTXA4000-16GB", (8, 6), 16376, ("NVIDIA-RTX-A4000",)),
     Accelerator("RTXA5000-24GB", (8, 6), 24564, ("NVIDIA-RTX-A5000",)),
     Accelerator("RTXA6000-48GB", (8, 6), 49140, ("NVIDIA-RTX-A6000",)),
     Accelerator("RTX3060-12GB", (8, 6), 12288, ("NVIDIA-GeForce-RTX-3060",)),

@@ -41,3 +41,4 @@ class Prediction:
     findings: Sequence[Finding] = ()
     argv: Sequence[str] = ()  # everything after `serve`, the model first, pinned values included
     env: Mapping[str, str] = field(default_factory=dict)  # settings that this release takes only from variables
+    pinned: Mapping[str, str] = field(default_factory=dict)  # safe values that `argv` gives to unset settings

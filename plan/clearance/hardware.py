@@ -100,7 +100,7 @@ def _lookup(name: str, memory_bytes: int | None = None) -> Accelerator | None:
             return accelerator
     stated = re.search(r"-(\d{1,4})gb?(?=-|$)", name)
     family = re.sub(r"-\d+gb?(?=-|$)|nvidia|tesla|geforce|sxm\d?|pcie|hbm\de?|-", "", name)
-    candidates = [accelerator for accelerator in ACCELERATORS if accelerator.family == family]
+    candidates = [accelerator for accelerator in ACCELERATORS if accelerator.family in (family, f"rtx{family}")]
     gigabytes = int(stated[1]) if stated else memory_bytes and memory_bytes / GIB
     if gigabytes:
         candidates = [one for one in candidates if abs(one.memory_mib / 1024 - gigabytes) <= 0.1 * gigabytes]

@@ -5,17 +5,19 @@ import os
 import re
 import threading
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
+from clearance.containers import mapping, mappings
 from clearance.model import Gap, Missing, ModelFacts
 
 if TYPE_CHECKING:
     import httpx
 
 MAX_CONFIG_BYTES = 2 * 2**20
+MODULES_FILE = "modules.json"  # marks a sentence-transformers model
 _HUB_ID = re.compile(r"(\w[-.\w]{0,95}/)?\w[-.\w]{0,95}", re.ASCII)
 
 
@@ -96,16 +98,19 @@ class Hub:
             return Missing(Gap.NOT_FOUND, f"the hub has no {'' if self._config.token else 'public '}model {name}")
         return Missing(Gap.HUB_DOWN, f"HTTP {status}")
 
-    def parameters(self, name: str, revision: str) -> dict[str, int] | None:
-        reply = self._get(f"/api/models/{name}/revision/{quote(revision, safe='')}?expand[]=safetensors")
+    def described(self, model: ModelFacts, revision: str) -> ModelFacts:
+        """With what the hub knows of the repository's other files, if it answers."""
+        path = f"/api/models/{model.name}/revision/{quote(revision, safe='')}"
+        reply = self._get(f"{path}?expand[]=safetensors&expand[]=siblings")
         try:
-            return (
-                None
-                if isinstance(reply, Missing)
-                else parse_parameters(json.loads(reply[2])["safetensors"]["parameters"])
-            )
-        except (ValueError, KeyError, TypeError, RecursionError):
-            return None
+            info = {} if isinstance(reply, Missing) else mapping(json.loads(reply[2]))
+        except (ValueError, RecursionError):
+            return model
+        return replace(
+            model,
+            parameters=parse_parameters(mapping(info, "safetensors").get("parameters")),
+            has_pooling_modules=any(file.get("rfilename") == MODULES_FILE for file in mappings(info.get("siblings"))),
+        )
 
     def _get(self, path: str) -> tuple[int, dict[str, str], bytes] | Missing:
         import httpx

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from clearance.hub import MAX_CONFIG_BYTES, Hub, HubConfig, is_hub_id, parse_config, parse_parameters
+from clearance.hub import MAX_CONFIG_BYTES, MODULES_FILE, Hub, HubConfig, is_hub_id, parse_config, parse_parameters
 from clearance.model import Facts, Gap, Missing, ModelFacts
 from clearance.resolve import draft_name, read
 from clearance.workload import Workload
@@ -105,7 +105,7 @@ class FactLoader:
         try:
             lookup.result = found = self._hub.config(name, revision)
             if isinstance(found, ModelFacts):
-                lookup.result = replace(found, parameters=self._hub.parameters(name, found.commit or revision))
+                lookup.result = self._hub.described(found, found.commit or revision)
                 keep = KEEP_FACTS
             elif found.gap is not Gap.HUB_DOWN:
                 keep = KEEP_REFUSAL
@@ -130,6 +130,8 @@ def to_config_map(model: ModelFacts) -> dict[str, str]:
     data = {"version": FACTS_VERSION, "config.json": json.dumps(model.config, indent=2) + "\n"}
     if model.parameters:
         data["parameters.json"] = json.dumps(model.parameters)
+    if model.has_pooling_modules:
+        data["pooling"] = "true"
     return data
 
 
@@ -142,12 +144,14 @@ def from_config_map(data: Mapping[str, str], name: str) -> ModelFacts | Missing:
     counts = parse_config(data.get("parameters.json", "{}"), name)
     if isinstance(found, Missing) or isinstance(counts, Missing):
         return found
-    return replace(found, parameters=parse_parameters(counts.config))
+    return replace(found, parameters=parse_parameters(counts.config), has_pooling_modules=data.get("pooling") == "true")
 
 
 def _read_file(path: Path, name: str, commit: str | None = None) -> ModelFacts | Missing:
     try:
         with path.open("rb") as file:
-            return parse_config(file.read(MAX_CONFIG_BYTES + 1), name, commit)
+            found = parse_config(file.read(MAX_CONFIG_BYTES + 1), name, commit)
     except (OSError, ValueError) as error:
         return Missing(Gap.UNREADABLE, str(error))
+    is_pooling = os.path.isfile(path.with_name(MODULES_FILE))
+    return replace(found, has_pooling_modules=True) if isinstance(found, ModelFacts) and is_pooling else found

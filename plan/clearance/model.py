@@ -51,6 +51,7 @@ class ModelFacts:
     name: str = ""
     commit: str | None = None
     parameters: Mapping[str, int] | None = None  # by safetensors dtype, where the hub gives them
+    has_pooling_modules: bool = False  # sentence-transformers' modules.json lies beside the config
 
     def with_overrides(self, overrides: Mapping[str, Any]) -> "ModelFacts":
         """Apply --hf-overrides: a nested config is updated, and any other value is replaced."""

@@ -43,6 +43,7 @@ class Resolution:
     # For the pod. `argv` is all that follows `serve`, escaped for the kubelet.
     argv: tuple[str, ...] = ()
     env: Mapping[str, str] = field(default_factory=dict)
+    pinned: Mapping[str, str] = field(default_factory=dict)  # see resource.with_pins
     image: str | None = None
     gpu_count: int = 0
     port: int = 8000
@@ -89,6 +90,7 @@ def resolve(
         settings=reading.settings,
         argv=tuple(escape(argument) for argument in prediction.argv),
         env=prediction.env,
+        pinned=prediction.pinned,
         image=reading.image,
         gpu_count=0 if on_cpu else workload.gpu_count or parallelism.gpus_needed(case),
         port=reading.settings.get("port", 8000),

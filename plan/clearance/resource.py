@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from copy import deepcopy
 from difflib import get_close_matches
 from functools import cache
 from typing import Any, get_args
@@ -13,6 +14,7 @@ from pydantic_core import ErrorDetails
 from clearance import containers
 from clearance.findings import Finding, rule
 from clearance.hardware import mig_memory
+from clearance.rules.facts import unresolved_values
 from clearance.settings import CONFLICT, FIELDS, Setting, Settings
 from clearance.spec import API_VERSION, GROUP, Spec
 from clearance.values import human_int, quantity
@@ -53,10 +55,23 @@ def claim_of(source: str) -> str | None:
     return match[1] if match else None
 
 
+def with_pins(spec: Mapping[str, Any], pinned: Mapping[str, str]) -> dict[str, Any]:
+    """A spec's JSON with `Resolution.pinned` in its fields, for the check inside the pod, which can pin nothing."""
+    values = deepcopy(dict(spec))
+    for key, value in pinned.items():
+        *sections, name = FIELDS[key].split(".")
+        part = values
+        for section in sections:
+            part = part.setdefault(section, {})
+        part[name] = value
+    return values
+
+
 def workload_of(spec: Spec, config_maps: containers.ConfigMaps | None = None) -> Workload:
     pod = spec.pod
     container = {"env": pod.env, "envFrom": pod.env_from, "resources": pod.resources, "volumeMounts": pod.volume_mounts}
     env = containers.environment(container, config_maps or {})
+    args = tuple(containers.expand(argument, env.values) for argument in spec.engine.args)
     on_claim = _PVC.fullmatch(spec.model.source)
     return Workload(
         engine=spec.engine.name,
@@ -67,7 +82,7 @@ def workload_of(spec: Spec, config_maps: containers.ConfigMaps | None = None) ->
         version=spec.engine.version,
         image=spec.engine.image,
         fields=Settings(dict(_settings(spec))),
-        args=tuple(containers.expand(argument, env.values) for argument in spec.engine.args),
+        args=args,
         env=env.values,
         env_open_ended=env.open_ended,
         files=containers.mounted_files(container, {"volumes": pod.volumes}, config_maps or {}),
@@ -79,7 +94,12 @@ def workload_of(spec: Spec, config_maps: containers.ConfigMaps | None = None) ->
         memory_limit=containers.memory_limit(container),
         strict=spec.admission.strict,
         waive=frozenset(spec.admission.waive),
-        findings=(*_source_faults(spec), *_reserved_names(spec), *_pod_conflicts(spec)),
+        findings=(
+            *_source_faults(spec),
+            *_reserved_names(spec),
+            *_pod_conflicts(spec),
+            *unresolved_values(args, "spec.engine.args"),
+        ),
     )
 
 

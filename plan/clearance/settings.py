@@ -24,6 +24,8 @@ class Unknown(Enum):
 
 UNKNOWN: Final = Unknown.UNKNOWN
 
+COMMAND_LINE: Final = "arguments"  # the `args_field` of a command outside any manifest
+
 # The field of the resource, under `spec`, for each setting that has one.
 FIELDS: Final = {
     "revision": "model.revision",
@@ -58,6 +60,7 @@ class Setting:
     value: Any  # UNKNOWN when it was given but cannot be read yet
     field: str  # the path that a finding points at
     flag: str | None = None  # the flag or variable that gave it; None for a field of the resource
+    alias: str | None = None  # the key that the user wrote, where that is another name for this one
 
 
 @dataclass(frozen=True)
@@ -95,13 +98,19 @@ class Settings:
         """Where the setting was given, or else where it would be."""
         if key in self.given:
             return self.given[key].field
-        return f"spec.{FIELDS[key]}" if self._is_field(key) else self.args_field
+        return f"spec.{FIELDS[key]}" if self._is_field(key) else place(self.args_field, flag_name(key))
 
     def fix(self, key: str, value: Any) -> str:
         """What to type to give the setting this value, in the form that the user writes."""
         if self._is_field(key):
-            return f"set {FIELDS[key].rpartition('.')[2]}: {value if isinstance(value, str) else json.dumps(value)}"
-        name, dot, inner = key.partition(".")
+            # `tensor` and `expert` say little alone, and are often the fix for a finding on another field.
+            label = FIELDS[key] if FIELDS[key].startswith("parallelism.") else FIELDS[key].rpartition(".")[2]
+            return f"set {label}: {value if isinstance(value, str) else json.dumps(value)}"
+        if variable := self._variable(key):
+            return f"set {variable}={value}"
+        name, dot, inner = self._as_written(key).partition(".")
+        if isinstance(value, list) and not dot:
+            value = " ".join(map(str, value))
         if isinstance(value, bool) and not dot:
             return f"set {flag_name(name if value else 'no_' + name)}"
         if dot:
@@ -112,8 +121,8 @@ class Settings:
         """What the user calls the setting."""
         if self._is_field(key):
             return FIELDS[key]
-        name, dot, inner = key.partition(".")
-        return f"{inner} in {flag_name(name)}" if dot else flag_name(name)
+        name, dot, inner = self._as_written(key).partition(".")
+        return self._variable(key) or (f"{inner} in {flag_name(name)}" if dot else flag_name(name))
 
     def merged(self, flags: Mapping[str, Setting]) -> tuple["Settings", list[Finding]]:
         """These fields together with parsed flags, and a finding wherever the two disagree."""
@@ -128,6 +137,14 @@ class Settings:
         ]
         return Settings({**flags, **self.given}, self.args_field, self.has_fields, self.open_ended), findings
 
+    def _as_written(self, key: str) -> str:
+        """vLLM refuses two spellings of a setting together, so a fix must keep to the user's."""
+        return (self.given[key].alias if key in self.given else None) or key
+
+    def _variable(self, key: str) -> str | None:
+        source = self.given[key].flag if key in self.given else None
+        return source if source and not source.startswith("-") else None
+
     def _is_field(self, key: str) -> bool:
         if key in self.given:
             return self.given[key].flag is None and key in FIELDS and self.has_fields
@@ -135,6 +152,11 @@ class Settings:
         prefix = key.partition(".")[0] + "."
         in_flag = any(other.startswith(prefix) and item.flag for other, item in self.given.items())
         return self.has_fields and key in FIELDS and not in_flag
+
+
+def place(args_field: str, flag: str) -> str:
+    """What a finding about a flag points at: its list in a manifest, or on a command line the flag itself."""
+    return flag if args_field == COMMAND_LINE else args_field
 
 
 def flag_name(key: str) -> str:

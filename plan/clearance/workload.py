@@ -15,9 +15,11 @@ class Workload:
     facts_id: str | None = None  # the hub model that `model` is a copy of
     facts_config_map: str | None = None
     own_hub_access: bool = False  # a token, mirror or cache may show the pod models that we cannot see
+    is_rendered: bool = False  # the engine's command line is already written, so nothing can be pinned
     in_pod: bool = False  # this check runs with the pod's own token and volumes
     version: str | None = None
     image: str | None = None
+    reinstalled: bool = False  # a script installs another vLLM first, so the image's tag says nothing
     fields: Settings = field(default_factory=Settings)  # from the resource's own fields
 
     # Everything after `vllm serve`. A value that only the pod will know holds settings.UNRESOLVED.

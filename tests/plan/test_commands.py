@@ -175,3 +175,23 @@ def test_an_offline_check_imports_nothing_heavy(models_dir):
 def test_the_benchmark_runs(capsys):
     admission.main(["--tiny"])
     assert "| cold clearance check |" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        f"docker run --gpus all -p 8000:8000 -e VLLM_ALLOW_LONG_MAX_MODEL_LEN=1 \\\n {IMAGE} --model",
+        f"sudo podman run --env=VLLM_ALLOW_LONG_MAX_MODEL_LEN=1 --entrypoint vllm {IMAGE} serve",
+    ],
+)
+def test_a_pasted_docker_command_gives_the_release_and_the_variables(check_text, start):
+    [result] = check_text(f"{start} {MODEL} --max-model-len 64K", flags=["--accelerator", "h100"])
+    assert result["plan"]["version"] == "0.19.0"
+    assert [(one["rule"], one["field"]) for one in result["findings"]] == [("context-forced", "--max-model-len")]
+
+
+def test_a_finding_on_a_command_line_points_at_its_flag(check_text):
+    [result] = check_text(f"vllm serve {MODEL} --omnis --dtype x -tp 3 -cc.cudagraph_mode=x", flags=ON_H100)
+    fields = {finding["field"]: finding["fix"] for finding in result["findings"]}
+    assert set(fields) == {"--omnis", "--dtype", "--tensor-parallel-size", "--compilation-config.cudagraph_mode"}
+    assert fields["--omnis"] == "remove it"

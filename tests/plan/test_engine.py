@@ -118,3 +118,20 @@ def test_a_hybrid_model_has_no_prefix_caching():
 def test_one_of_vllms_variables_is_not_ignored_in_silence():
     resolution = ours(pod={"env": [{"name": "VLLM_ATTENTION_BACKEND", "value": "FLASHINFER"}]})
     assert "VLLM_ATTENTION_BACKEND" in found(resolution, "engine-variable-unused").message
+
+
+@pytest.mark.parametrize(
+    ("config", "key"),
+    [
+        (shapes.DENSE | {"hidden_act": "gelu"}, "hidden_act"),
+        (shapes.DENSE | {"is_causal": False}, "is_causal"),
+        (shapes.OPT | {"layer_norm_elementwise_affine": False}, "layer_norm_elementwise_affine"),
+        (shapes.MOE | {"use_sliding_window": True}, "use_sliding_window"),
+        (shapes.SPARSE | {"scoring_func": "softmax"}, "scoring_func"),
+        (shapes.HYBRID | {"mlp_only_layers": [0]}, "mlp_only_layers"),
+        (shapes.TILED_VISION | {"text_config": shapes.SMALL | {"model_type": "mistral"}}, "model_type"),
+        (shapes.VISION | {"vision_config": {"hidden_act": "quick_gelu"}}, "hidden_act"),
+    ],
+)
+def test_an_option_that_the_models_code_refuses_is_denied(config, key):
+    assert key in denied(ours(config), "engine-model").message

@@ -1,16 +1,19 @@
 """The fact loader, against a hub on loopback."""
 
 import json
+import ssl
 import threading
 from dataclasses import replace
+from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from clearance.hub import HubConfig
-from clearance.loader import FactLoader, from_config_map
+from clearance.loader import FactLoader, from_config_map, to_config_map
 from clearance.model import Gap
 from clearance.resolve import resolve
+from clearance_operator.certificates import renew
 from tests.plan import shapes
 from tests.plan.resolving import workload
 
@@ -24,7 +27,7 @@ class Handler(BaseHTTPRequestHandler):
         if name == "slow":
             self.server.wake.wait(120)
         if self.path.startswith("/api/models"):
-            return self.reply(200, {"safetensors": {"parameters": {"BF16": 8 * 10**9}}})
+            return self.reply(200, {"safetensors": {"parameters": {"BF16": 8 * 10**9}}, "siblings": self.server.files})
         if name == "gated" and self.headers["authorization"] != "Bearer hf_good":
             return self.reply(401, {}, {"x-error-code": "GatedRepo"})
         if "/resolve/main/" not in self.path and "/resolve/" in self.path:
@@ -56,7 +59,7 @@ class Handler(BaseHTTPRequestHandler):
 @pytest.fixture
 def hub():
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.paths, server.wake = [], threading.Event()
+        server.paths, server.files, server.wake = [], [], threading.Event()
         server.config = HubConfig(f"http://127.0.0.1:{server.server_port}", deadline=60)
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
@@ -133,3 +136,31 @@ def test_offline_reads_what_was_downloaded(hub, tmp_path):
 
 def test_a_config_map_from_a_later_format_is_not_misread():
     assert "version 2" in from_config_map({"version": "2", "config.json": "{}"}, "m").detail
+
+
+def test_a_sentence_transformers_model_is_known_by_its_files(hub, tmp_path):
+    assert not FactLoader(hub.config).load("org/model").has_pooling_modules
+    hub.files.append({"rfilename": "modules.json"})
+    facts = FactLoader(hub.config).facts_for(workload())
+    assert resolve(workload({"name": "vllm"}), facts).plan.graphs.mode == "PIECEWISE"
+    assert from_config_map(to_config_map(facts.target), "org/model").has_pooling_modules
+    (shapes.write_models(tmp_path) / "Qwen/Qwen3-8B/modules.json").write_text("[]")
+    assert FactLoader(hub.config, tmp_path).load("Qwen/Qwen3-8B").has_pooling_modules
+
+
+def test_a_private_authority_is_trusted_only_when_it_is_named(hub, tmp_path):
+    for name, content in renew({}, ["127.0.0.1"], datetime.now(UTC)).items():
+        (tmp_path / name).write_bytes(content)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(tmp_path / "tls.crt", tmp_path / "tls.key")
+    accept = hub.get_request
+
+    def accept_tls():
+        connection, address = accept()
+        return context.wrap_socket(connection, server_side=True), address
+
+    hub.get_request = accept_tls
+    config = replace(hub.config, endpoint=hub.config.endpoint.replace("http:", "https:"))
+    assert "CERTIFICATE_VERIFY_FAILED" in FactLoader(config).load("org/failing").detail
+    trusting = replace(config, ca_file=str(tmp_path / "ca.crt"))
+    assert FactLoader(trusting).load("org/model").num_layers == 36

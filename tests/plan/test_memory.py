@@ -31,7 +31,8 @@ def test_parameter_counts_match_the_published_ones(config, published):
 )
 def test_quantised_weights_lie_between_the_bound_and_the_estimate(section, bytes_each):
     weights = weights_bytes(ModelFacts(shapes.MOE | {"quantization_config": section}), 2, ranks=1, expert_ranks=1)
-    assert 0.9 * 30.5e9 * bytes_each < weights.least < 30.5e9 * bytes_each < weights.likely < 1.4 * 30.5e9 * bytes_each
+    stored = 29.9e9 * bytes_each + 0.6e9 * 2  # the embeddings and the head stay in 16 bits
+    assert 0.9 * stored < weights.least < stored < weights.likely * 1.01 < 1.3 * stored
 
 
 def test_the_hubs_counts_are_used_unless_they_are_of_packed_integers():
@@ -60,7 +61,7 @@ def test_cache_bytes_for_each_kind_of_model(config, tensor, length, expected):
 @pytest.mark.parametrize("resolve", [ours, upstream])
 def test_weights_too_large_names_the_fewest_gpus(resolve):
     finding = denied(resolve(shapes.MOE, on="L4", maxModelLen=4096), "weights-too-large")
-    assert finding.fix == "set tensor: 4 on 4 GPUs"
+    assert finding.fix == "set parallelism.tensor: 4 on 4 GPUs"
     assert resolve(shapes.MOE, on="L4", maxModelLen=4096, parallelism={"tensor": 4}).findings == ()
 
 
@@ -122,3 +123,19 @@ def test_state_slots_cap_requests_and_capture_sizes():
     assert plan.memory.state_bytes_per_slot == pytest.approx(50 * MIB, rel=0.01)
     assert (plan.max_num_seqs, plan.memory.state_slots, plan.graphs.capture_sizes[-1]) == (6, 18, 18)
     assert 18 * plan.memory.state_bytes_per_slot + plan.memory.kv_tokens * plan.memory.kv_bytes_per_token <= 2 * GIB
+
+
+def test_a_sparse_models_cache_is_counted_in_16_bits_where_it_is_sure_to_be():
+    def per_token(on):
+        engine = {"name": "vllm", "version": "0.19.0"}
+        hardware = {"memory": "1Ti"}
+        return ours(shapes.SPARSE, engine=engine, on=on, hardware=hardware).plan.memory.kv_bytes_per_token
+
+    assert (per_token("H200-141GB"), per_token("B200-180GB")) == (61 * (2 * 576 + 132), 61 * (576 + 132))
+
+
+def test_the_fix_counts_every_rank_and_never_spans_mig_slices():
+    staged = upstream(on="RTX3060-12GB", parallelism={"data": 2}, maxModelLen=1024)
+    assert denied(staged, "weights-too-large").fix == "set parallelism.tensor: 2 on 4 GPUs"
+    sliced = upstream(hardware={"resourceName": "nvidia.com/mig-1g.10gb"})
+    assert "larger MIG slice" in denied(sliced, "weights-too-large").fix

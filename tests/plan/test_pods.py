@@ -207,3 +207,34 @@ def test_lists_and_connectors(check_text):
     assert [result["verdict"] for result in results] == ["admit", "admit"]
     assert all("unchecked" in severities(result).values() for result in results)
     assert "sk-123456" not in str(results)
+
+
+@pytest.mark.parametrize(
+    "engine",
+    [script(f"vllm serve {MODEL}\n  --max-num-seqs 7"), container(["sh", "-c", f"vllm serve {MODEL}"], SEVEN)],
+)
+def test_flags_that_a_shell_keeps_from_the_server_are_named(check_text, engine):
+    [result] = check_text(deployment(engine))
+    assert (severities(result), result["plan"]["maxNumSeqs"]) == ({"flags-lost": "warning"}, 1024)
+    assert "--max-num-seqs" in result["findings"][0]["message"]
+
+
+@pytest.mark.parametrize(("package", "verdict"), [("-U vllm==0.27.0", "admit"), ("vllm-plugin-x ray", "deny")])
+def test_a_script_that_installs_vllm_overrules_the_images_tag(check_text, package, verdict):
+    [result] = check_text(deployment(script(f"pip install {package}\nvllm serve {MODEL} --linear-backend auto")))
+    assert result["verdict"] == verdict
+
+
+@pytest.mark.parametrize(
+    ("image", "flags", "release"),
+    [
+        ("team/vllm-openai:v0.14.0", ["--swap-space", "4"], "0.14.0"),
+        ("team/vllm-openai:v0.3.9", [], "0.35.0"),
+        ("team/server:v0.14.0", [], "0.35.0"),
+        ("vllm/vllm-openai:v0.7.1", ["--limit-mm-per-prompt", "image=2", "--compilation-config", "3"], "0.10.2"),
+    ],
+)
+def test_a_doubtful_tag_is_checked_as_the_likeliest_release_and_denies_nothing(check_text, image, flags, release):
+    [result] = check_text(deployment(serve(*flags, image=image)))
+    assert (result["verdict"], "unknown-flag" in severities(result)) == ("admit", False)
+    assert f"checked as {release}" in result["findings"][-1]["message"]

@@ -64,7 +64,9 @@ def test_expert_parallelism_needs_experts():
 @both
 def test_gpu_counts(resolve):
     assert denied(resolve(parallelism={"tensor": 4}, hardware={"count": 2}), "gpus-too-few").fix == "set count: 4"
-    assert found(resolve(hardware={"count": 2}), "gpus-idle", "warning").fix == "set tensor: 2, or request 1"
+    assert (
+        found(resolve(hardware={"count": 2}), "gpus-idle", "warning").fix == "set parallelism.tensor: 2, or request 1"
+    )
     denied(resolve(shapes.SMALL, on="cpu-x86_64", hardware={"count": 1}), "gpus-on-cpu")
 
 

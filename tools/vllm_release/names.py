@@ -23,6 +23,7 @@ def describe(source: Source) -> dict[str, Any]:
         "attention-backend": backends.enumeration().__members__,
         "attention-op": getattr(config.CompilationConfig, "_attention_ops", ()),
         "breakable": breakable(engine),
+        "deprecated-quantization": getattr(quantization, "DEPRECATED_QUANTIZATION_METHODS", ()),
         "kv-dtype": kv_dtypes(),
         "quantization": quantization.QUANTIZATION_METHODS,
         "reasoning-parser": [*reasoning.reasoning_parsers, *getattr(reasoning, "lazy_parsers", ())],

@@ -90,7 +90,9 @@ def _pod_inputs(options: argparse.Namespace) -> Inputs:
     # A path on no volume is in the engine's image, and this container has another.
     source, mounts = spec.model.source, tuple(str(mount.get("mountPath")) for mount in spec.pod.volume_mounts)
     in_pod = not source.startswith("/") or source.startswith(mounts)
-    return Inputs([replace(subject, workload=subject.workload and replace(subject.workload, in_pod=in_pod))])
+    return Inputs(
+        [replace(subject, workload=subject.workload and replace(subject.workload, in_pod=in_pod, is_rendered=True))]
+    )
 
 
 def _check_all(subjects: list[Subject], loader: FactLoader, *, online: bool) -> list[Result]:

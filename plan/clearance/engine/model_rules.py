@@ -12,7 +12,6 @@ from clearance.hardware import is_other_vendor
 from clearance.model import ModelFacts
 from clearance.rules.context import rope_sections, rope_type
 from clearance.rules.dtype import ALIASES
-from clearance.rules.parallelism import HEADS, tensor_size
 from clearance.values import one_of
 
 UNSUPPORTED_MODEL = rule("engine-model", "model", "error", "Clearance's engine does not implement this model.")
@@ -39,6 +38,7 @@ def model_faults(model: ModelFacts, field: str) -> Iterator[Finding]:
         yield UNSUPPORTED_MODEL(field, "the config lacks its layers, heads, width or vocabulary", "repair config.json")
     features = [f"{kind} layers" for kind in sorted(set(model.layer_kinds) - set(support.LAYER_KINDS))]
     features += [f"{kind} RoPE" for rope in rope_sections(model) if (kind := rope_type(rope)) not in support.ROPE_TYPES]
+    features += [f"{key} {value!r}" for key, value in _odd_options(model)]
     if features:
         yield UNSUPPORTED_MODEL(field, f"Clearance's engine does not implement {one_of(features)}", USE_VLLM)
     if model.quantization and not _is_scaled_fp8(model):
@@ -64,10 +64,6 @@ def parallelism_faults(case: Case) -> Iterator[Finding]:
         if value is True or value not in (None, False, 1):
             message = f"Clearance's engine does not implement {settings.name(key)}"
             yield PARALLELISM(settings.field(key), message, "remove it, and use tensor parallelism or more replicas")
-    ranks, key_heads = tensor_size(case), case.model and case.model.number("linear_num_key_heads")
-    if key_heads and key_heads % ranks:
-        message = f"{ranks} ranks do not divide the model's {key_heads} linear key heads"
-        yield HEADS(settings.field("tensor_parallel_size"), message, settings.fix("tensor_parallel_size", 1))
 
 
 def choose_kv_dtype(case: Case, dtype: str | None) -> tuple[str | None, list[Finding]]:
@@ -109,6 +105,18 @@ def support_level(backend: str, model: ModelFacts | None) -> Support:
     levels = support.GRAPH_SUPPORT[backend]
     kinds = set(model.layer_kinds if model else ()) or levels
     return min(levels.get(kind, Support.NEVER) for kind in kinds)
+
+
+def _odd_options(model: ModelFacts) -> Iterator[tuple[str, Any]]:
+    """The entries of the config that the model's code would refuse."""
+    name = model.architecture or ""
+    family = next((options for prefix, options in support.FAMILY_OPTIONS.items() if name.startswith(prefix)), {})
+    parts: list[tuple[Mapping[str, Any], support.Options]] = [(model.text, {**support.OPTIONS, **family})]
+    if name in support.VISION_ARCHITECTURES:
+        parts.append((mapping(model.config, "vision_config"), support.VISION_OPTIONS))
+        parts += [(rope, {"mrope_interleaved": (True,)}) for rope in rope_sections(model)]
+    for section, options in parts:
+        yield from ((key, section[key]) for key, taken in options.items() if section.get(key) not in (None, *taken))
 
 
 def _is_scaled_fp8(model: ModelFacts) -> bool:

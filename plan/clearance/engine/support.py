@@ -1,5 +1,7 @@
 """What our engine implements. Whatever is not listed here is denied."""
 
+from collections.abc import Mapping
+
 from clearance.graphs import Support
 from clearance.model import LayerKind
 
@@ -37,6 +39,32 @@ VISION_ARCHITECTURES = frozenset(
         "Qwen3_5MoeForConditionalGeneration",
     }
 )
+
+Options = Mapping[str, tuple[object, ...]]
+
+# The values that a config may give these keys: in any model, by the start of its architecture, and in an encoder.
+OPTIONS: Options = {"hidden_act": ("silu",), "is_causal": (True,)}
+_WRAPPED: Options = {"model_type": ("llama", "qwen2", "qwen3", "qwen3_vl_text")}
+FAMILY_OPTIONS: Mapping[str, Options] = {
+    "OPT": {
+        "hidden_act": ("relu", "gelu"),
+        "activation_function": ("relu", "gelu"),
+        "layer_norm_elementwise_affine": (True,),
+    },
+    "Deepseek": {
+        "scoring_func": ("sigmoid",),
+        "topk_method": ("noaux_tc",),
+        "moe_layer_freq": (1,),
+        "attention_bias": (False,),
+        "mlp_bias": (False,),
+    },
+    "Qwen3_5": {"attn_output_gate": (True,), "output_gate_type": ("swish", "silu"), "mlp_only_layers": ([],)},
+    "Qwen3Moe": {"use_sliding_window": (False,)},
+    "Qwen3VL": _WRAPPED,
+    "Idefics3": _WRAPPED,
+    "SmolVLM": _WRAPPED,
+}
+VISION_OPTIONS: Options = {"hidden_act": ("gelu_pytorch_tanh", "gelu")}
 
 LAYER_KINDS = (
     LayerKind.FULL,

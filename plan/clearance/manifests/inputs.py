@@ -21,7 +21,10 @@ from clearance.spec import GROUP, KIND, Spec
 REPEATED_KEY = rule("repeated-key", "arguments", "warning", "A YAML mapping has a key twice, and the first is lost.")
 
 SUFFIXES = (".yaml", ".yml", ".json")
-_PASTED = re.compile(r"(\s*#.*\n|\s*\n)*[ \t]*(\$ )?(export |set -|\w+=|exec |\S*(vllm|clearance) serve|python[\d.]* )")
+_PASTED = re.compile(
+    r"(\s*#.*\n|\s*\n)*[ \t]*(\$ )?(export |set -|\w+=|exec |"
+    r"\S*(vllm|clearance) serve|python[\d.]* |(sudo )?(docker|podman) run )"
+)
 
 
 @dataclass
@@ -110,7 +113,7 @@ def _script_subject(script: str, defaults: Defaults) -> Subject:
 
 def _command_subject(found: Found, defaults: Defaults) -> Subject:
     if found is None or (isinstance(found, Opaque) and not found.certain):
-        raise Unreadable("it has no `vllm serve`, `python -m vllm.entrypoints...` or `clearance serve`")
+        raise Unreadable("it has no `vllm serve`, `python -m vllm.entrypoints...`, `clearance serve` or official image")
     if isinstance(found, Opaque) and "never closed" in found.reason:
         raise Unreadable(found.reason)
     origin = Subject(name="command", kind="Command")

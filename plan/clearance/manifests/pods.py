@@ -9,22 +9,31 @@ from clearance import containers, vllm
 from clearance.containers import ConfigMaps, mapping, mappings, text
 from clearance.findings import Finding, rule
 from clearance.manifests import placement
-from clearance.manifests.servers import OPENAI_MODULE, Found, Opaque, Server, find_server
+from clearance.manifests.servers import Found, Opaque, Server, entry_point, find_server
 from clearance.manifests.subject import Defaults, Subject, split_engine
 from clearance.resource import INVALID_FIELD
-from clearance.settings import UNRESOLVED, Settings
+from clearance.rules.facts import unresolved_values
+from clearance.settings import COMMAND_LINE, UNRESOLVED, Settings
 from clearance.spec import GROUP
 from clearance.values import MIB
 from clearance.workload import Workload
 
 UNREAD = rule("command-unread", "arguments", "unchecked", "A container may start an engine in a way we cannot follow.")
 NOT_EXPANDED = rule("variable-not-expanded", "arguments", "warning", "A $VAR stands where no shell will expand it.")
-UNKNOWN_VALUE = rule("value-unresolved", "arguments", "unchecked", "An argument's value is known only in the pod.")
+
+FLAGS_LOST = rule("flags-lost", "arguments", "warning", "A shell keeps flags from reaching the server.")
 
 DEFAULT_SHM = 64 * MIB
+_COMMAND_PATHS = {
+    "version": "--engine",
+    "image": "--engine",
+    "accelerator": "--accelerator",
+    "count": "--count",
+    "model": "model",
+    "env": "environment",
+}
 _SHELL_VARIABLE = re.compile(r"(?<!\0)\$(?:[A-Za-z_]\w*|\{[A-Za-z_][^}]{0,200}\})")
 _ENGINE_FLAG = re.compile(r"--(served[-_]model[-_]name|tensor[-_]parallel[-_]size|max[-_]model[-_]len|gpu[-_]memory)")
-_UNRESOLVED_TEXT = re.compile(r"\0(\$\w+|\$\([^)]{0,60}\)|\$\{[^}]{0,60}\}|.{0,30})")
 
 
 @dataclass(frozen=True)
@@ -51,10 +60,11 @@ def pod_subjects(resource: Mapping[str, Any], origin: Subject, maps: ConfigMaps,
 
 def command_workload(server: Server, defaults: Defaults) -> Workload:
     """A command line outside any pod."""
-    fields = Settings(args_field="arguments", has_fields=False)
+    fields = Settings(args_field=COMMAND_LINE, has_fields=False)
     return Workload(
         engine=defaults.engine or server.engine,
-        version=defaults.version,
+        version=None if server.image and vllm.official_version(server.image) else defaults.version,
+        image=server.image,
         fields=fields,
         args=server.args,
         env=server.env,
@@ -63,8 +73,8 @@ def command_workload(server: Server, defaults: Defaults) -> Workload:
         accelerator=defaults.accelerator,
         gpu_count=defaults.count,
         waive=defaults.waive,
-        findings=tuple(_unresolved(server.args, "arguments")),
-        paths={"version": "--engine", "image": "--engine", "accelerator": "--accelerator", "count": "--count"},
+        findings=(*unresolved_values(server.args, COMMAND_LINE), *_lost_flags(server, COMMAND_LINE)),
+        paths=_COMMAND_PATHS,
     )
 
 
@@ -114,9 +124,7 @@ class _Container:
             return found if not isinstance(found, Opaque) or found.certain or (likely and is_main) else None
         if official or declared:
             engine, _ = split_engine(self.said.get("engine", "")) or ("vllm", None)
-            # The image's entry point was the module for as long as `vllm serve` refused --model.
-            by_flag = engine == "vllm" and any(word.partition("=")[0] == "--model" for word in self.args)
-            return Server(engine, tuple(self.args), self.env.values, OPENAI_MODULE if by_flag else None)
+            return entry_point(engine, self.args, self.env.values)
         if is_main and self.image and (likely or has_flags):
             return Opaque(f"the entry point of {self.image} is not known (say it in the annotation {GROUP}/engine)")
         return None
@@ -130,7 +138,7 @@ class _Container:
         if self.devices.other_vendor:
             named = (self.devices.other_vendor,)
         fallback = defaults.accelerator or (self.devices.resource_name if self.devices.memory else None)
-        tagged = self.image is not None and vllm.official_version(self.image) is not None
+        tagged = not found.reinstalled and self.image is not None and vllm.official_version(self.image) is not None
         _, version = split_engine(said.get("engine", "")) or (None, None if tagged else defaults.version)
         env = containers.Environment(dict(found.env), self.env.open_ended or found.env_open_ended)
         workload = Workload(
@@ -138,6 +146,7 @@ class _Container:
             facts_id=said.get("model"),
             own_hub_access=env.reaches_more_models or bool(found.preamble) or "workingDir" in self.container,
             version=version if found.engine == "vllm" else None,
+            reinstalled=found.reinstalled,
             image=self.image,
             fields=Settings(args_field=self.field, has_fields=False),
             args=args,
@@ -153,7 +162,12 @@ class _Container:
             shm_bytes=containers.shm_bytes(self.container, pod, DEFAULT_SHM),
             memory_limit=containers.memory_limit(self.container),
             waive=defaults.waive | frozenset(re.split(r"[,\s]+", said.get("waive", ""))) - {""},
-            findings=(*findings, *_unresolved(found.args, self.field), *self._shape_faults()),
+            findings=(
+                *findings,
+                *unresolved_values(found.args, self.field),
+                *_lost_flags(found, self.field),
+                *self._shape_faults(),
+            ),
             paths=self._paths(),
         )
         template = {"metadata": self.template.metadata, "spec": pod}
@@ -204,8 +218,7 @@ def _group_size(resource: Mapping[str, Any], server: Server) -> int | None:
     return 1 if is_plain and not joins_ray else None
 
 
-def _unresolved(args: tuple[str, ...], field: str) -> Iterator[Finding]:
-    names = list(dict.fromkeys(name for word in args for name in _UNRESOLVED_TEXT.findall(word)))
-    if names:
-        message = f"only the pod will know {', '.join(names[:8])}, so the rules that depend on it did not run"
-        yield UNKNOWN_VALUE(field, message, "write the value in place, or check its ConfigMap in the same run")
+def _lost_flags(server: Server, field: str) -> Iterator[Finding]:
+    if server.lost:
+        message = f"the shell does not pass {', '.join(server.lost[:8])} to the server"
+        yield FLAGS_LOST(field, message, "keep the command in one string, and end each line but the last with \\")

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from clearance.manifests.docker import docker_run
 from clearance.manifests.shell import Script, ShellError
 from clearance.settings import UNRESOLVED
 
@@ -20,6 +21,8 @@ _OPENING, _CLOSING = frozenset({"if", "for", "while", "until", "case"}), frozens
 _KEYWORDS = _OPENING | _CLOSING | {"then", "else", "elif", "do", "!", "{", "}"}
 _PYTHON = re.compile(r"python[0-9.]*")
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\+?)=(.*)", re.DOTALL)
+_POSITIONAL = re.compile(r"\$\{?[0-9@*]")
+_INSTALL = re.compile(r"\bpip3? install\b.*\s(vllm([=<>~\[@ ]|$)|\S*/vllm[-.@]\S*(whl|git\S*))")
 _MENTION = re.compile(r"\bvllm\s+serve\b|\bvllm\.entrypoints\b")
 
 
@@ -32,6 +35,9 @@ class Server:
     in_shell: bool = False
     env_open_ended: bool = False  # a sourced file may have set anything
     preamble: tuple[str, ...] = ()  # programs that run before or around it
+    lost: tuple[str, ...] = ()  # flags that were meant for it, and that the shell keeps from it
+    reinstalled: bool = False  # the script installs a vLLM of its own over the image's
+    image: str | None = None  # under `docker run`
 
 
 @dataclass(frozen=True)
@@ -55,6 +61,8 @@ def find_server(words: Sequence[str], env: Mapping[str, str | None], shells: int
         elif program in ("vllm", "clearance") or program in _SHELLS or _PYTHON.fullmatch(program):
             found = _start(program, rest, env, shells)
             return replace(found, preamble=(*wrappers, *found.preamble)) if isinstance(found, Server) else found
+        elif program in ("docker", "podman") and shells < MAX_SHELLS and (found := _in_docker(rest, shells)):
+            return found
         elif program in _WRAPPERS:
             wrappers += [program] * (program not in ("exec", "env"))
         elif not wrappers and not word.startswith("-"):
@@ -63,6 +71,25 @@ def find_server(words: Sequence[str], env: Mapping[str, str | None], shells: int
             is_script = program.endswith((".sh", ".py")) or UNRESOLVED in program
             return Opaque(f"{program} cannot be read", certain=False) if is_script else None
     return None
+
+
+def entry_point(engine: str, args: Sequence[str], env: Mapping[str, str | None]) -> Server:
+    """The official image's was the module for as long as `vllm serve` refused --model."""
+    by_flag = engine == "vllm" and any(word.partition("=")[0] == "--model" for word in args)
+    return Server(engine, tuple(args), env, OPENAI_MODULE if by_flag else None)
+
+
+def _in_docker(words: Sequence[str], shells: int) -> Found:
+    run = docker_run(words)
+    if run is None:
+        return None
+    env = {name: value and _known(value) for name, value in run.env.items()}
+    found: Found = entry_point("vllm", run.words, env)
+    if run.entry_point is not None:
+        found = find_server([*filter(None, [run.entry_point]), *run.words], env, shells + 1)
+    if not isinstance(found, Server):
+        return found
+    return replace(found, image=run.image, env_open_ended=found.env_open_ended or run.env_open_ended)
 
 
 def _start(program: str, rest: tuple[str, ...], env: Mapping[str, str | None], shells: int) -> Found:
@@ -76,7 +103,10 @@ def _start(program: str, rest: tuple[str, ...], env: Mapping[str, str | None], s
             return Opaque("its script cannot be read", certain=False)
         if script[:2] == ("vllm", "serve"):
             return Opaque(f"{program} -c runs only its first argument, so `vllm` starts without `serve`")
-        return find_in_script(script[0], env, script[1:], shells + 1)
+        found = find_in_script(script[0], env, script[1:], shells + 1)
+        if isinstance(found, Server) and not _POSITIONAL.search(script[0]):
+            return replace(found, lost=(*found.lost, *_flags(script[1:])))
+        return found
     first = next((index for index, word in enumerate(rest) if word == "-m" or not word.startswith("-")), None)
     if first is None or rest[first] != "-m":
         return find_server(rest[first:], env, shells) if first is not None and shells < MAX_SHELLS else None
@@ -126,7 +156,7 @@ def find_in_script(
     scope = _Scope(dict(env), set(env))
     servers: list[Server | Opaque] = []
     doubt: Opaque | None = None
-    depth, before = 0, ""
+    depth, before, reinstalled = 0, "", False
     try:
         for words, operator in Script(text, scope.variables, positional).commands():
             while words and words[0] in _KEYWORDS:
@@ -135,10 +165,15 @@ def find_in_script(
             certain, before = depth <= 0 and before != "||", operator
             if not words or scope.apply(words, certain=certain):
                 continue
+            if words[0].startswith("-") and servers and isinstance(servers[-1], Server):  # a backslash is missing
+                servers[-1] = replace(servers[-1], lost=(*servers[-1].lost, *_flags(words)))
+                continue
+            reinstalled |= _INSTALL.search(" ".join(words[:100])[:2000]) is not None
             found = find_server(words, scope.env, shells)
             if isinstance(found, Server):
                 open_ended, preamble = found.env_open_ended or scope.open_ended, (*scope.programs, *found.preamble)
                 server = replace(found, in_shell=True, env_open_ended=open_ended, preamble=preamble)
+                server = replace(server, reinstalled=reinstalled or found.reinstalled)
                 servers.append(server if certain else Opaque("the script starts the server in a branch or a loop"))
             elif found and found.certain:
                 servers.append(found)
@@ -153,6 +188,10 @@ def find_in_script(
     if not servers and doubt and any(_MENTION.search(value or "") for value in scope.variables.values()):
         return Opaque("the script builds its command in a variable")
     return servers[0] if servers else doubt
+
+
+def _flags(words: Sequence[str]) -> list[str]:
+    return [word.partition("=")[0][:80] for word in words if word.startswith("-") and word.strip("-")]
 
 
 def _known(value: str) -> str | None:

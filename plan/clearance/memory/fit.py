@@ -5,10 +5,11 @@ from dataclasses import replace
 
 from clearance.case import Case
 from clearance.findings import Finding, Severity, rule
+from clearance.hardware import mig_memory
 from clearance.memory.footprint import CPU_CACHE_VARIABLE, Footprint, footprint
 from clearance.plan import Memory, Plan
 from clearance.rules.context import is_auto
-from clearance.rules.parallelism import splits_evenly
+from clearance.rules.parallelism import gpus_needed, splits_evenly
 from clearance.values import GIB, ceil_div, size
 
 WEIGHTS = rule("weights-too-large", "memory", "error", "The weights alone need more memory than there is.")
@@ -101,8 +102,9 @@ def check_fit(case: Case, plan: Plan, used: Footprint) -> list[Finding]:
         return [CACHE(field, message, _cache_fix(case, plan, used), severity=severity)]
     likely = _likely(used, plan, length)
     if likely > room.likely:
-        message = f"one request of {length:,} tokens needs about {size(likely)} of cache, and about "
-        message += f"{size(max(room.likely, 0))} is left beside {size(used.weights.likely)} of weights"
+        message = f"one request of {length:,} tokens needs about {size(likely)} of cache, and "
+        message += f"about {size(room.likely)}" if room.likely > 0 else "none"
+        message += f" is left beside {size(used.weights.likely)} of weights"
         return [TIGHT(field, message, _cache_fix(case, plan, used))]
     is_stated = "kv_cache_memory_bytes" in settings or plan.memory.measured_cache_bytes is None
     if is_stated and used.fixed_cache and used.budget and used.weights.likely + used.fixed_cache > used.budget:
@@ -157,8 +159,11 @@ def _more_memory(case: Case, plan: Plan, used: Footprint) -> str:
     tensor = plan.tensor_parallel_size or 1
     if case.hardware is None or case.hardware.is_cpu:
         return f"raise the memory limit to {ceil_div(tensor * (used.weights.likely + used.overhead + needed), GIB)}Gi"
+    if mig_memory(case.workload.resource_name or "") or mig_memory(case.workload.accelerator or ""):
+        return "choose a larger MIG slice, or a whole GPU"  # ranks cannot span slices
+    others = gpus_needed(case) // tensor or 1
     for ranks in (2, 4, 8, 16, 32, 64):
         wider = footprint(case, plan, tensor=ranks) if ranks > tensor and splits_evenly(case.model, ranks) else None
         if wider and wider.room and wider.room.likely >= _likely(wider, plan, plan.max_model_len or 1):
-            return f"{case.settings.fix('tensor_parallel_size', ranks)} on {ranks} GPUs"
+            return f"{case.settings.fix('tensor_parallel_size', ranks)} on {ranks * others} GPUs"
     return "choose a GPU with more memory, or a quantised checkpoint"

@@ -9,6 +9,7 @@ from clearance.memory.weights import Bytes, weights_bytes
 from clearance.model import ModelFacts
 from clearance.plan import Plan
 from clearance.rules.dtype import BYTES
+from clearance.rules.parallelism import rank_count
 from clearance.values import GIB, MIB
 
 CPU_CACHE_VARIABLE = "VLLM_CPU_KVCACHE_SPACE"
@@ -38,7 +39,7 @@ def footprint(case: Case, plan: Plan, *, tensor: int | None = None) -> Footprint
     model = case.model
     if model is None:
         return None
-    tensor = tensor or _count(case, "tensor_parallel_size")
+    tensor = tensor or rank_count(case, "tensor_parallel_size")
     weights, cache = _weights(case, model, plan, tensor), _cache(case, model, plan, tensor)
     if weights is None or cache is None:
         return None
@@ -56,16 +57,11 @@ def footprint(case: Case, plan: Plan, *, tensor: int | None = None) -> Footprint
     )
 
 
-def _count(case: Case, key: str) -> int:
-    value = case.settings.get(key, 1)
-    return value if isinstance(value, int) and value > 0 else 1
-
-
 def _weights(case: Case, model: ModelFacts, plan: Plan, tensor: int) -> Bytes | None:
     settings = case.settings
     element = BYTES.get(plan.dtype or "", 2)
-    ranks = tensor * _count(case, "pipeline_parallel_size")
-    expert_ranks = ranks * _count(case, "data_parallel_size") * _count(case, "prefill_context_parallel_size")
+    ranks = tensor * rank_count(case, "pipeline_parallel_size")
+    expert_ranks = ranks * rank_count(case, "data_parallel_size") * rank_count(case, "prefill_context_parallel_size")
     packed = settings.get("load_format") in ("bitsandbytes", "gguf")
     quantization = settings.get("load_format") if packed else settings.get("quantization")
     weights = weights_bytes(model, element, ranks=ranks, expert_ranks=expert_ranks, quantization=quantization)
@@ -84,7 +80,7 @@ def _weights(case: Case, model: ModelFacts, plan: Plan, tensor: int) -> Bytes | 
 
 def _cache(case: Case, model: ModelFacts, plan: Plan, tensor: int) -> CacheShape | None:
     ours = plan.engine == "clearance"
-    element = _kv_element(model, plan)
+    element = _kv_element(case, model, plan)
     shape = cache_shape(model, element, tensor, fp8_index=not ours)
     if shape is None:
         return None
@@ -92,8 +88,10 @@ def _cache(case: Case, model: ModelFacts, plan: Plan, tensor: int) -> CacheShape
         draft = cache_shape(case.draft, element, tensor, fp8_index=False) if case.draft else None
         drafter = shape.one_layer if plan.drafter and plan.drafter.method == "mtp" else 0
         return CacheShape(full=shape.per_token + (draft.per_token if draft else drafter), state_bytes=shape.state_bytes)
-    stages = _count(case, "pipeline_parallel_size")
-    split = stages * _count(case, "decode_context_parallel_size") * _count(case, "prefill_context_parallel_size")
+    stages = rank_count(case, "pipeline_parallel_size")
+    split = (
+        stages * rank_count(case, "decode_context_parallel_size") * rank_count(case, "prefill_context_parallel_size")
+    )
     return replace(
         shape,
         full=shape.full / split,
@@ -103,16 +101,22 @@ def _cache(case: Case, model: ModelFacts, plan: Plan, tensor: int) -> CacheShape
     )
 
 
-def _kv_element(model: ModelFacts, plan: Plan) -> float:
+def _kv_element(case: Case, model: ModelFacts, plan: Plan) -> float:
     name = plan.kv_cache_dtype or "auto"
     if name in BYTES:
         return BYTES[name]
     if name != "auto":
         return 1 if "8" in name and "turbo" not in name else 0.375
-    # A checkpoint can ask for an 8-bit cache, and some releases give one to sparse models unasked.
-    if plan.engine != "clearance" and (model.quantization.get("kv_cache_scheme") or model.is_sparse):
+    if plan.engine != "clearance" and (model.quantization.get("kv_cache_scheme") or _may_get_fp8(case, model, plan)):
         return 1
     return BYTES.get(plan.dtype or "", 2)
+
+
+def _may_get_fp8(case: Case, model: ModelFacts, plan: Plan) -> bool:
+    """Sparse models get an 8-bit cache unasked in 0.11, by their config, or on GPUs after Hopper in some releases."""
+    is_hopper = case.hardware is not None and case.hardware.capability == (9, 0) and plan.attention_backend is not None
+    is_rewritten = (plan.version or "").startswith("0.11.") or bool(model.text.get("fp8_kv_cache"))
+    return model.is_sparse and (is_rewritten or not is_hopper)
 
 
 def _fixed_cache(case: Case, plan: Plan) -> int | None:

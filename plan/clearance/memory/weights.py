@@ -4,11 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from clearance.containers import mapping
 from clearance.memory.parameters import count_parameters
 from clearance.model import ModelFacts
 
 _FLOAT_BYTES = {"F32": 4, "BF16": 2, "F16": 2}
 _FEWEST_BITS = 1.5  # for a quantisation that we cannot read
+
+_PLAIN_EMBEDDINGS = ("fp8", "fbgemm_fp8", "mxfp4", "awq")  # these quantise neither the embeddings nor the head
 
 # Families whose shapes `count_parameters` is known to read rightly, so that nearly all of its count is certain.
 _COUNTED = (
@@ -19,6 +22,7 @@ _COUNTED = (
     "gemma",
     "deepseek_v2",
     "deepseek_v3",
+    "deepseek_v4",
     "kimi_k2",
     "gpt_oss",
     "opt",
@@ -53,8 +57,10 @@ def weights_bytes(
     bits = _bits(section) if section else 8.0 * element
     expert_bits = 4.0 if model.text.get("expert_dtype") == "fp4" else bits
     experts = counted.experts / expert_ranks / 8
-    least = (counted.dense / ranks / 8) * (bits or _FEWEST_BITS) + experts * (expert_bits or _FEWEST_BITS)
-    least += counted.embeddings / ranks * (min(element, 0.5) if section else element)
+    least = (counted.dense / ranks / 8) * (bits or _FEWEST_BITS)
+    least += experts * (expert_bits + _scale_bits(section) if expert_bits else _FEWEST_BITS)
+    has_plain_embeddings = not section or section.get("quant_method") in _PLAIN_EMBEDDINGS
+    least += counted.embeddings / ranks * (element if has_plain_embeddings else 0.5)
 
     # Four-bit formats carry scales, and in a mixture of experts usually leave the dense layers alone.
     likely_bits, likely_expert_bits = (4.5 if each is None or each == 4 else each for each in (bits, expert_bits))
@@ -96,6 +102,13 @@ def _bits(section: Mapping[str, Any]) -> float | None:
     if any(word in name for word in ("fp4", "int4", "w4", "awq", "bitsandbytes")):
         return 4
     return 8 if "fp8" in name or "int8" in name else None
+
+
+def _scale_bits(section: Mapping[str, Any]) -> float:
+    """What scales add to each weight, at the least: one byte for each group."""
+    groups = [mapping(group, "weights").get("group_size") for group in _values(section.get("config_groups"))]
+    sizes = groups or [32 if section.get("quant_method") == "mxfp4" else section.get("group_size")]
+    return min(8 / size if type(size) is int and size >= 8 else 0 for size in sizes)
 
 
 def _values(section: object) -> list[Any]:

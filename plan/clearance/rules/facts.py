@@ -1,5 +1,6 @@
 """Facts that are missing, and what they say about a draft model."""
 
+import re
 from collections.abc import Iterator
 from difflib import get_close_matches
 
@@ -15,10 +16,13 @@ NO_ACCESS = rule("model-no-access", "model", "unchecked", "The model is gated or
 UNAVAILABLE = rule("model-facts-missing", "model", "unchecked", "The model's config could not be read.")
 NO_ACCELERATOR = rule("accelerator-missing", "pod", "unchecked", "No accelerator is named.")
 ODD_ACCELERATOR = rule("accelerator-unknown", "pod", "unchecked", "The accelerator is not in Clearance's table.")
+UNKNOWN_VALUE = rule("value-unresolved", "arguments", "unchecked", "An argument's value is known only in the pod.")
 VOCABULARY = rule("draft-vocabulary-differs", "speculative", "error", "The draft model has another vocabulary size.")
 
 MODEL_RULES = frozenset({NOT_FOUND.id, NO_ACCESS.id, UNAVAILABLE.id})
 DRAFT_MODEL = "speculative_config.model"
+
+_UNRESOLVED_TEXT = re.compile(r"\0(\$\w+|\$\([^)]{0,60}\)|\$\{[^}]{0,60}\}|.{0,30})")
 
 
 def missing_model(workload: Workload, field: str, name: str | None, missing: Missing) -> Finding:
@@ -60,7 +64,8 @@ def accelerator_known(case: Case) -> Iterator[Finding]:
         names = {accelerator.name.lower(): accelerator.name for accelerator in ACCELERATORS}
         names |= {name: name for name in ("cpu-x86_64", "cpu-aarch64")}
         near = [] if is_other_vendor(hardware.name) else get_close_matches(hardware.name.lower(), names, 1, 0.45)
-        fix = f"did you mean {names[near[0]]}?" if near else "set hardware.memory to have memory checked"
+        fix = "set hardware.memory to have memory checked" if case.settings.has_fields else "watch its first start"
+        fix = f"did you mean {names[near[0]]}?" if near else fix
         yield ODD_ACCELERATOR(field, f"{hardware.name} is not an accelerator that we know, so {skipped}", fix)
 
 
@@ -81,3 +86,10 @@ def draft_vocabulary_matches(case: Case) -> Iterator[Finding]:
             f"the draft's vocabulary has {draft.vocab_size:,} tokens and the target's {target.vocab_size:,}",
             "choose a draft model from the target's own family, or use the method ngram",
         )
+
+
+def unresolved_values(args: tuple[str, ...], field: str) -> Iterator[Finding]:
+    names = list(dict.fromkeys(name for word in args for name in _UNRESOLVED_TEXT.findall(word)))
+    if names:
+        message = f"only the pod will know {', '.join(names[:8])}, so the rules that depend on it did not run"
+        yield UNKNOWN_VALUE(field, message, "write the value in place, or check its ConfigMap in the same run")

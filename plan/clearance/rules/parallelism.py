@@ -21,19 +21,23 @@ _RANK_KEYS = (TENSOR, "pipeline_parallel_size", "prefill_context_parallel_size",
 
 
 def tensor_size(case: Case) -> int:
-    return _size(case, TENSOR)
+    return rank_count(case, TENSOR)
 
 
 def gpus_needed(case: Case) -> int:
     """Ranks in this pod."""
     settings = case.settings
-    copies = _size(case, "data_parallel_size")
+    copies = rank_count(case, "data_parallel_size")
     if settings.get("data_parallel_size_local") is not None:
-        copies = _size(case, "data_parallel_size_local")
+        copies = rank_count(case, "data_parallel_size_local")
     elif settings.get("data_parallel_rank") is not None or settings.get("data_parallel_external_lb"):
         copies = 1
-    ranks = tensor_size(case) * _size(case, "pipeline_parallel_size") * _size(case, "prefill_context_parallel_size")
-    return max(1, ranks * copies // _size(case, "nnodes"))
+    ranks = (
+        tensor_size(case)
+        * rank_count(case, "pipeline_parallel_size")
+        * rank_count(case, "prefill_context_parallel_size")
+    )
+    return max(1, ranks * copies // rank_count(case, "nnodes"))
 
 
 def splits_evenly(model: ModelFacts | None, ranks: int) -> bool:
@@ -44,7 +48,8 @@ def heads_divide(case: Case) -> Iterator[Finding]:
     model, ranks = case.model, tensor_size(case)
     if model is None or splits_evenly(model, ranks):
         return
-    choices = [count for count in range(1, 65) if splits_evenly(model, count)]
+    # Beyond one node's GPUs, only a power of two is likely to divide the other layers too.
+    choices = [count for count in (*range(1, 9), 16, 32, 64) if splits_evenly(model, count)]
     nearest = min(choices, key=lambda count: (abs(count - ranks), count))
     field, fix = case.settings.field(TENSOR), f"{case.settings.fix(TENSOR, nearest)} (it can be {one_of(choices)})"
     if uneven := _uneven_heads(model, ranks):
@@ -81,7 +86,7 @@ def gpus_suffice(case: Case) -> Iterator[Finding]:
     elif hardware and hardware.count is not None and hardware.count < (count or needed):
         message = f"{count or needed} GPUs are needed, and the node has {hardware.count} of {hardware.name}"
         yield TOO_FEW(settings.field(TENSOR) if count is None else field, message, "use fewer GPUs, or a larger node")
-    elif count is not None and count > needed and settings.known(*_RANK_KEYS) and _size(case, "nnodes") == 1:
+    elif count is not None and count > needed and settings.known(*_RANK_KEYS) and rank_count(case, "nnodes") == 1:
         fix = f"request {needed}"
         if needed == tensor_size(case) and splits_evenly(case.model, count):
             fix = f"{settings.fix(TENSOR, count)}, or {fix}"
@@ -100,13 +105,17 @@ def _group_suffices(case: Case, count: int, needed: int) -> Iterator[Finding]:
         yield TOO_FEW(field, message, "enlarge the group", severity=Severity.ERROR if certain else Severity.WARNING)
 
 
-def _size(case: Case, key: str) -> int:
+def rank_count(case: Case, key: str) -> int:
     value = case.settings.get(key, 1)
     return value if isinstance(value, int) and value > 0 else 1
 
 
 def _uneven_heads(model: ModelFacts, ranks: int) -> str | None:
-    counts = {"attention heads": model.num_heads, "linear attention heads": model.number("linear_num_value_heads")}
+    counts = {
+        "attention heads": model.num_heads,
+        "linear attention heads": model.number("linear_num_value_heads"),
+        "linear key heads": model.number("linear_num_key_heads"),
+    }
     return next((f"{count} {name}" for name, count in counts.items() if count and count % ranks), None)
 
 

@@ -14,7 +14,8 @@ UNREACHABLE = rule("server-unreachable", "pod", "error", "The server listens whe
 
 def shm_suffices(case: Case) -> Iterator[Finding]:
     shm, ranks = case.workload.shm_bytes, gpus_needed(case)
-    if shm is None or ranks == 1 or shm >= 512 * MIB:
+    is_one_process = "tpu" in (case.workload.resource_name or "")  # it drives all the chips
+    if shm is None or ranks == 1 or shm >= 512 * MIB or is_one_process:
         return
     # Pages of shared memory count only once they are touched, so only a tiny limit is sure to fail.
     yield SHM(

@@ -51,7 +51,7 @@ def fold(given: Mapping[str, Setting]) -> tuple[dict[str, Setting], list[Finding
     for alias, key in (EXCLUSIVE | FORMER).items():
         if alias not in folded:
             continue
-        setting = folded.pop(alias)
+        setting = replace(folded.pop(alias), alias=alias)
         if folded.setdefault(key, setting) is not setting and alias in EXCLUSIVE:
             message = f"{flag_name(alias)} and {flag_name(key)} cannot be given together"
             findings.append(GIVEN_TWICE(setting.field, message, "remove one"))

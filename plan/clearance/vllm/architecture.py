@@ -3,12 +3,16 @@
 from collections.abc import Iterator
 
 from clearance.findings import Finding, Severity, rule
+from clearance.memory.parameters import vision_tower
+from clearance.rules.parallelism import HEADS, splits_evenly
+from clearance.vllm import behaviours as b
 from clearance.vllm.release import newest, stored
 from clearance.vllm.scenario import Scenario
 
 UNKNOWN = rule("architecture-unknown", "model", "error", "The release does not have the model's architecture.")
 NO_PIPELINE = rule("pipeline-unsupported", "parallelism", "error", "The architecture cannot be split into stages.")
 NO_LORA = rule("lora-unsupported", "model", "warning", "The architecture does not declare support for LoRA adapters.")
+NO_COMPILE = rule("compilation-unsupported", "graph", "error", "The architecture runs only in compilation mode 0.")
 CONTEXT_RANKS = rule(
     "context-parallel-invalid", "parallelism", "error", "Decode context parallelism does not fit the ranks or KV heads."
 )
@@ -54,6 +58,35 @@ def context_ranks_fit(s: Scenario) -> Iterator[Finding]:
     elif s.model and not s.model.is_mla and s.model.num_kv_heads and ranks > tensor // s.model.num_kv_heads:
         message = f"with {s.model.num_kv_heads} KV heads, {ranks} context ranks need {ranks * s.model.num_kv_heads}"
         yield s.report(CONTEXT_RANKS, key, f"{message} tensor ranks, not {tensor}", 1)
+    elif s.model and not s.model.is_mla and (group := (s.model.num_heads or 0) // (s.model.num_kv_heads or 1)) % ranks:
+        message = f"{ranks} context ranks do not divide the {group} query heads of a KV head"
+        yield s.report(CONTEXT_RANKS, key, message, 1)
 
 
-RULES = (architecture_exists, pipeline_supported, lora_supported, context_ranks_fit)
+def vision_heads_divide(s: Scenario) -> Iterator[Finding]:
+    """Qwen's encoders are split like the language model, unless each rank gets a copy."""
+    key, ranks = "mm_encoder_tp_mode", s.ranks("tensor")
+    if s.model is None or not s.model_type.startswith("qwen") or not s.takes("image"):
+        return
+    heads = vision_tower(s.model).number("num_heads")
+    if heads and heads % ranks and s.settings.get(key) != "data" and splits_evenly(s.model, ranks):
+        is_proven = s.has(b.VISION_HEADS_MUST_DIVIDE) and s.is_sure(key, "limit_mm_per_prompt", "language_model_only")
+        message = f"{ranks} ranks do not divide the vision encoder's {heads} heads"
+        yield s.report(HEADS, key, message, "data", proven=is_proven)
+
+
+def compilation_possible(s: Scenario) -> Iterator[Finding]:
+    key = "compilation_config.mode"
+    is_uncompiled = s.model is not None and s.traits is not None and s.model.text.get("unlimited_ocr2")
+    if is_uncompiled and s.has(b.UNLIMITED_OCR_2) and s.number(key) and not s.settings.get("enforce_eager"):
+        yield s.report(NO_COMPILE, key, f"{s.engine} cannot compile Unlimited-OCR-2", 0)
+
+
+RULES = (
+    architecture_exists,
+    pipeline_supported,
+    lora_supported,
+    context_ranks_fit,
+    vision_heads_divide,
+    compilation_possible,
+)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from clearance.findings import Finding, Severity, rule
-from clearance.settings import UNKNOWN, UNRESOLVED, Setting
+from clearance.settings import UNKNOWN, UNRESOLVED, Setting, flag_name, place
 from clearance.values import one_of
 from clearance.vllm import words
 from clearance.vllm.conversion import BadJson, BadValue, from_json, from_text, nearest, shown
@@ -135,11 +135,11 @@ class _Parser:
             return matches[0]
         if matches:
             message = f"{spelling} could mean {one_of(matches[:6])}"
-            self.report(AMBIGUOUS_FLAG(self.field, message, "write the flag in full"))
+            self.report(AMBIGUOUS_FLAG(place(self.field, spelling), message, "write the flag in full"))
             return None
         absence = self._absence(spelling, self.table.spellings)
         message = f"{self.table.engine} has no flag {spelling[:80]}{absence.reason}"
-        self.report(UNKNOWN_FLAG(self.field, message, absence.fix))
+        self.report(UNKNOWN_FLAG(place(self.field, spelling[:80]), message, absence.fix))
         return None
 
     def _absence(self, name: str, known: Collection[str], path: str = "") -> Absence:
@@ -156,12 +156,14 @@ class _Parser:
             value = self._value(flag, spelling, [item.text for item in values])
         except BadValue as error:
             broken = INVALID_JSON if isinstance(error, BadJson) else INVALID_VALUE
-            self.report(broken(self.field, f"{flag.name}: {error}", error.fix, category=error.category))
+            self.report(
+                broken(place(self.field, flag.name), f"{flag.name}: {error}", error.fix, category=error.category)
+            )
             value = UNKNOWN
         earlier = result.given.get(flag.key)
         if earlier and result.places[flag.key] and earlier.value != value and flag.key not in _UNREPORTED:
             self._report_replaced(flag, earlier.value, value, dotted=word.dotted)
-        result.given[flag.key] = Setting(value, self.field, flag.name)
+        result.given[flag.key] = Setting(value, place(self.field, flag.name), flag.name)
         result.places.setdefault(flag.key, []).extend(place for item in (word, *values) for place in item.places)
         if flag.key == "model" and values:
             result.model = values[0].text
@@ -192,10 +194,10 @@ class _Parser:
             cause = "dotted keys replace its JSON, or those of another spelling" if dotted else "the last one wins"
             if lost:
                 message = f"{flag.name} does not merge: {cause}, so it loses {lost}"
-                self.report(REPLACED(self.field, message, f"give all keys in one {flag.name}"))
+                self.report(REPLACED(place(self.field, flag.name), message, f"give all keys in one {flag.name}"))
         elif UNKNOWN not in (earlier, value):
             message = f"{flag.name} is given twice, and {shown(value)} replaces {shown(earlier)}"
-            self.report(REPLACED(self.field, message, "remove one"))
+            self.report(REPLACED(place(self.field, flag.name), message, "remove one"))
 
     def find_model(self, args: Sequence[str], model: str | None, subcommand: bool) -> None:
         result, dialect = self.result, self.table.dialect
@@ -232,7 +234,9 @@ class _Parser:
             self.report(MODEL_MISPLACED(self.field, message, f"put {word.text} straight after `serve`"))
 
     def _report_stray(self, word: Word, before: Flag | None) -> None:
-        if before and before.kind == "switch":
+        if word.text.isspace() or word.text == "\\":
+            message, fix = "a blank or a lone backslash is left as an argument", "end each line right at its backslash"
+        elif before and before.kind == "switch":
             message, fix = f"{before.name} takes no value, so {shown(word.text)} is left over", _switch_fix(before)
         elif word.text.startswith("-"):
             message, fix = f"{shown(word.text)} is one argument", "give the flag and its value as two arguments"
@@ -255,7 +259,8 @@ class _Parser:
             elif key and key.kind == "object" and isinstance(value, dict):
                 self._set_keys(key.name, value, flag)
             else:
-                self.result.given[f"{path}.{name}"] = Setting(self._key_value(key, value, flag), self.field, flag)
+                at = place(self.field, f"{flag_name(path)}.{name[:80]}")
+                self.result.given[f"{path}.{name}"] = Setting(self._key_value(key, value, flag), at, flag)
 
     def _key_value(self, key: Flag | None, value: Any, flag: str) -> Any:
         if value == UNRESOLVED:
@@ -264,7 +269,7 @@ class _Parser:
             return from_json(key, value) if key else value
         except BadValue as error:
             message = f"{key.name.partition('.')[2] if key else ''} in {flag}: {error}"
-            self.report(INVALID_VALUE(self.field, message, error.fix, category=error.category))
+            self.report(INVALID_VALUE(place(self.field, flag), message, error.fix, category=error.category))
             return UNKNOWN
 
     def _report_unknown_key(self, section: Flag, name: str, flag: str) -> None:
@@ -272,9 +277,13 @@ class _Parser:
         absence = self._absence(name, siblings, f"{section.name}.")
         message = f"{self.table.engine} has no key {name[:80]} in {flag}{absence.reason}"
         if section.unknown == "ignored":
-            self.report(UNKNOWN_KEY(self.field, f"{message}; it is ignored", absence.fix, severity=Severity.WARNING))
+            self.report(
+                UNKNOWN_KEY(
+                    place(self.field, flag), f"{message}; it is ignored", absence.fix, severity=Severity.WARNING
+                )
+            )
         else:
-            self.report(UNKNOWN_KEY(self.field, message, absence.fix))
+            self.report(UNKNOWN_KEY(place(self.field, flag), message, absence.fix))
 
 
 def _most_values(flag: Flag, available: int) -> int:

@@ -7,7 +7,7 @@ from clearance.findings import Category, Finding, Severity, rule
 from clearance.model import LayerKind, ModelFacts
 from clearance.values import one_of
 from clearance.vllm import behaviours as b
-from clearance.vllm import early_backends
+from clearance.vllm import early_backends, kv_cache
 from clearance.vllm.command import BACKEND_VARIABLE
 from clearance.vllm.conversion import nearest, shown
 from clearance.vllm.kv_cache import kv_dtype
@@ -36,6 +36,10 @@ class Needs:
     block_size: int | None
     features: frozenset[str]
 
+    @property
+    def has_sinks(self) -> bool:
+        return "sinks" in self.features
+
 
 def choose_backend(s: Scenario, dtype: str | None) -> tuple[str | None, list[Finding]]:
     named = named_backend(s)
@@ -48,6 +52,8 @@ def choose_backend(s: Scenario, dtype: str | None) -> tuple[str | None, list[Fin
         return named, []  # the missing fact has a finding of its own
     if "attention-free" in (s.traits or ()):
         return None, []
+    if lacks_sparse_kernels(s):
+        return None, [_no_backend(s, "sparse")]
     needs = model_needs(s, s.model, dtype)
     if needs is None or capability is None:
         subject = s.gpu if needs else s.model.architecture or "the model"
@@ -56,12 +62,33 @@ def choose_backend(s: Scenario, dtype: str | None) -> tuple[str | None, list[Fin
         )
         return named, [UNCHECKED(s.settings.field(KEY), message, "watch the engine's log on its first start")]
     if not s.has(b.BACKENDS_VALIDATE):
-        return early_backends.choose(s, named, needs.layout, needs.head_size, dtype, "sinks" in needs.features)
+        backend, findings = early_backends.choose(s, named, needs.layout, needs.head_size, dtype, needs.has_sinks)
+        reason = named and backend and early_backends.misfit(s, backend, needs.head_size, dtype, needs.has_sinks)
+        return backend, [s.report(UNFIT, KEY, f"in {s.engine}, {named} {reason}")] if reason else findings
     if named:
         return named, list(named_backend_fits(s, named, needs, capability))
     backend, findings = automatic_backend(s, needs, capability)
     variables = [BACKEND_VARIABLE] if BACKEND_VARIABLE in s.release.names("variable") else []
     return backend, s.hedged(findings, "dtype", "kv_cache_dtype", *variables)
+
+
+def lacks_sparse_kernels(s: Scenario) -> bool:
+    """For the sparse models that no probed backend answers for: DeepSeek V4, and all of them in early releases."""
+    if s.model_type == "deepseek_v4":
+        families = (9, 10, 12) if s.has(b.DEEPSEEK_V4_ON_SM120) else (9, 10)
+        return s.traits is not None and s.family not in families
+    return bool(s.model and s.model.is_sparse) and not s.has(b.BACKENDS_VALIDATE) and s.family not in (9, 10)
+
+
+def fp8_cache_has_kernels(s: Scenario, backend: str | None) -> list[Finding]:
+    """Triton's backend is chosen for an FP8 cache on any GPU, and fails when the model is built or first run."""
+    name = kv_dtype(s) or ""
+    is_refused = name in ("fp8", "fp8_e4m3") or (name.startswith("fp8") and s.has(b.TRITON_CHECKS_FP8))
+    if backend != "TRITON_ATTN" or not is_refused or s.capability is None or s.capability >= (8, 9):
+        return []
+    message = f"TRITON_ATTN needs compute capability 8.9 for a cache in {name}, which {s.gpu} lacks"
+    plain = "auto" if s.settings.get("kv_cache_dtype") else "float16" if s.family == 7 else "bfloat16"
+    return s.hedged([s.report(kv_cache.UNFIT, "kv_cache_dtype", message, plain)], KEY, BACKEND_VARIABLE)
 
 
 def named_backend(s: Scenario) -> str | None:
@@ -137,13 +164,14 @@ def automatic_backend(s: Scenario, needs: Needs, capability: str) -> tuple[str |
     candidates = {name: s.release.backend(name, capability) for name in _order(s, needs, capability)}
     alike = {name: backend for name, backend in candidates.items() if backend and backend.layout == needs.layout}
     if not alike:
-        message = f"{s.engine} has no backend for {_LAYOUTS[needs.layout]} on {s.gpu} (compute capability {capability})"
-        return None, [NONE_FITS(s.case.workload.path("accelerator"), message, "choose a Hopper or B200-class GPU")]
+        return None, [_no_backend(s, needs.layout)]
     reasons = "; ".join(f"{name} {next(misfits(backend, needs, s.gpu))}" for name, backend in list(alike.items())[:3])
     key = "kv_cache_dtype" if needs.kv_dtype != "auto" else "block_size" if needs.block_size else "dtype"
     # Sparse layers rename FP8 types in ways that differ from release to release.
     is_doubtful = needs.layout == "sparse" and str(needs.kv_dtype).startswith("fp8")
     message, fix = f"no attention backend of {s.engine} fits: {reasons}", f"remove {s.settings.name(key)}"
+    if key == "kv_cache_dtype" and s.settings.get(key, "auto") == "auto":  # the checkpoint named the type
+        fix = s.settings.fix(key, needs.dtype or "bfloat16")
     severity, category = Severity.WARNING if is_doubtful else None, None if key == "block_size" else Category.DTYPE
     return None, [NONE_FITS(s.settings.field(key), message, fix, severity=severity, category=category)]
 
@@ -175,6 +203,12 @@ def _is_passed_over(s: Scenario, name: str, needs: Needs) -> bool:
     # On Hopper only heads over 256 get FlashAttention 4, which two-way attention needs.
     is_version_3 = name == "FLASH_ATTN" and s.family == 9 and (needs.head_size or 0) <= 256
     return is_version_3 and "image-prefix" in needs.features
+
+
+def _no_backend(s: Scenario, layout: str) -> Finding:
+    capability = ".".join(map(str, s.capability or ()))
+    message = f"{s.engine} has no backend for {_LAYOUTS[layout]} on {s.gpu} (compute capability {capability})"
+    return NONE_FITS(s.case.workload.path("accelerator"), message, "choose a Hopper or B200-class GPU")
 
 
 def _unknown_backend(s: Scenario, name: str) -> Finding:

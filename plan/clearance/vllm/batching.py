@@ -15,6 +15,9 @@ BELOW_CONTEXT = rule(
 BELOW_ITEM = rule(
     "budget-below-media-item", "batching", "error", "An image or video must fit in one step, and does not."
 )
+LONG_PREFILL = rule(
+    "long-prefill-above-context", "batching", "error", "The long-prefill threshold exceeds the context."
+)
 PARTIAL = rule("partial-prefills-unsupported", "batching", "error", "The engine refuses concurrent partial prefills.")
 
 TOKENS, SEQUENCES = "max_num_batched_tokens", "max_num_seqs"
@@ -120,4 +123,16 @@ def prefills_not_concurrent(s: Scenario, batch: Limits, context: int | None) -> 
             yield s.report(PARTIAL, key, f"{s.engine} has the flag {s.settings.name(key)}, but takes only 1")
 
 
-RULES = (budget_covers_sequences, budget_covers_context, budget_covers_media, prefills_not_concurrent)
+def long_prefill_within_context(s: Scenario, batch: Limits, context: int | None) -> Iterator[Finding]:
+    key = "long_prefill_token_threshold"
+    if s.has(b.LONG_PREFILL_WITHIN_CONTEXT) and context and (tokens := s.number(key) or 0) > context:
+        yield s.report(LONG_PREFILL, key, f"a threshold of {tokens:,} is above the context of {context:,}", context)
+
+
+RULES = (
+    budget_covers_sequences,
+    budget_covers_context,
+    budget_covers_media,
+    prefills_not_concurrent,
+    long_prefill_within_context,
+)

@@ -30,9 +30,13 @@ CONFIG_FALSE = Span("0.28.0")
 LOG_OUTPUTS_NEEDS_REQUESTS = Span("0.11.0")
 CUSTOM_OPS_ARE_CHECKED = Span("0.11.0")
 V0_FALLBACK = Span(before="0.11.0")
+V0_SWITCH_FAILS = Span("0.11.0", "0.11.1")
+CONNECTOR_REFUSES_EXPANDABLE = Span("0.21.0")
+VISION_HEADS_MUST_DIVIDE = Span(before="0.26.0")  # later, some encoders are copied instead
 
 # Graph modes
 PIECEWISE_BY_DEFAULT = Span(before="0.11.0")
+CONVERT_IMPLIES_POOLING = Span("0.22.0")
 POOLING_LOWERS_MODE = Span("0.11.1")  # before, it only changed the default
 EMPTY_SPLITTING_LOWERS_MODE = Span("0.11.1")  # before, it turned PIECEWISE into FULL
 PARTITION_KEEPS_MODE = Span("0.11.0", "0.13.0")
@@ -48,6 +52,7 @@ SEQUENCE_PARALLEL_IS_FULL = Span("0.20.0", "0.32.0")
 BREAKABLE_GRAPHS = Span("0.22.0")
 DYNAMIC_SPECULATION_IS_PIECEWISE = Span("0.24.0", "0.34.0")
 UNCOMPILED_KEEPS_DECODE = Span("0.30.0")
+UNLIMITED_OCR_2 = Span("0.34.0")
 STOCK_COMPILE_IS_EAGER = Span("0.32.0")
 
 # Capture sizes
@@ -115,12 +120,19 @@ FLASHINFER_BATCHES_ON = {
 }
 FLASHINFER_BATCHES_ON_10_3 = Span("0.13.0")
 FLASHINFER_CONTEXT_PARALLEL_IS_SINGLE = Span("0.30.0")
+TRITON_CHECKS_FP8 = Span("0.24.0")  # before, its e4m3 kernels failed to compile on the same GPUs
+DEEPSEEK_V4_ON_SM120 = Span("0.24.0")
 BLOCK_OF_64 = Span("0.34.0")
 
 # Types and quantisation
 KV_DTYPE_MUST_MATCH = Span("0.33.0")
 DEEPSEEK_V4_NEEDS_NAMED_FP8 = Span("0.20.0", "0.30.0")
 DEEPSEEK_V4_FLASHINFER_IS_EXEMPT = Span("0.24.0")
+MODELOPT_NAMES_KV_DTYPE = Span("0.14.0")
+MODELOPT_FP8_ON_AMPERE = Span("0.27.0")
+MODELOPT_MIXED_ON_TURING = Span("0.24.0")
+NVFP4_ON_TURING = Span("0.14.0")
+GROUPS_MUST_STAY_WHOLE = Span(before="0.22.0")  # later kernels were not read
 FP8_ON_TURING = Span("0.14.0")
 PLAIN_KERNELS_NEED_FLOAT16 = {"awq": Span(before="0.24.0"), "gptq": Span(before="0.22.0")}
 FUSED_OUTPUTS_ARE_EXEMPT = Span("0.14.0")
@@ -132,6 +144,7 @@ YARN_IS_SCALED = Span(before="0.30.0")
 ALWAYS_CHUNKS = Span(before="0.11.1")
 BUDGET_IS_CAPPED = Span("0.11.1")
 PARTIAL_PREFILLS_REFUSED = Span("0.11.0")
+LONG_PREFILL_WITHIN_CONTEXT = Span("0.27.0")
 BATCHED_EXPERTS_BUDGET = Span("0.20.0")
 BUDGET_FITS_LARGEST_ITEM = Span("0.22.0")
 LARGEST_GPU_BUDGET = Span("0.28.0")

@@ -14,6 +14,7 @@ from clearance.vllm.flags import Flag
 MAX_JSON_DEPTH = 32
 MAX_NUMBER = 2**62
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"?|\b\d+(?:\.\d+)?[kKmMgGtT]\b', re.DOTALL)
+_PAIRS = re.compile(r"\w{1,40}=\w{1,18}(,\w{1,40}=\w{1,18}){0,20}", re.ASCII)
 _TRUTH = {
     **dict.fromkeys(("1", "on", "t", "true", "y", "yes"), True),
     **dict.fromkeys(("0", "off", "f", "false", "n", "no"), False),
@@ -40,16 +41,18 @@ class BadJson(BadValue):
 
 
 def nearest(name: str, known: Iterable[str]) -> str | None:
-    by_lower = {candidate.lower(): candidate for candidate in known}
+    # The dashes that all flags share would make any two short ones alike.
+    name = name.removeprefix("--")
+    by_lower = {candidate.lower().removeprefix("--"): candidate for candidate in known}
     close = get_close_matches(name[:100].lower(), by_lower, n=3, cutoff=0.7)
     # A longer form of a name, as FLASH_ATTENTION is of FLASH_ATTN, shares its start.
-    alike = (candidate for candidate in close if candidate[:5] == name[:5].lower())
+    alike = (candidate for candidate in close if candidate[:3] == name[:3].lower())
     return by_lower[next(alike, close[0])] if close else None
 
 
 def suggest(value: str, choices: Iterable[str]) -> str:
     """A fix for a name that is not among the choices."""
-    names = sorted(choices)
+    names = sorted(choices, key=lambda name: name.zfill(20) if name.isdigit() else name)
     return f"use {nearest(value, names) or one_of(names)}"
 
 
@@ -62,6 +65,12 @@ def from_text(flag: Flag, text: str, *, sizes_in_json: bool = True) -> Any:
     """One value of a flag."""
     if flag.nullable and text in ("", "None"):
         return None
+    if flag.kind == "json" and _PAIRS.fullmatch(text):  # the form of releases older than any that we know
+        pairs = (pair.split("=") for pair in text.split(","))
+        meant = {key: int(value) if value.isdecimal() else value for key, value in pairs}
+        raise BadValue(f"{shown(text)} is not JSON", f"write '{json.dumps(meant)}'")
+    if flag.kind == "json" and text.isdecimal() and flag.key == "compilation_config":
+        raise BadValue(f"{shown(text)} is not a JSON object", f"write -O{text[:3]}")
     if flag.kind == "json" or (flag.kind == "json-or-text" and text.strip()[:1] + text.strip()[-1:] == "{}"):
         return read_json(text, sizes=sizes_in_json)
     if flag.kind == "length" and text.strip().lower() == "auto":

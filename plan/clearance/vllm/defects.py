@@ -99,6 +99,7 @@ class Defect:
     def is_pinned(self, s: Scenario) -> bool:
         """Only a resource's pod gets its command line from us."""
         may_pin = s.settings.has_fields and s.build.trust is not Trust.ASSUMED and s.is_sure(self.setting)
+        may_pin &= not s.case.workload.is_rendered
         return self.pin is not None and may_pin and self.setting not in s.settings
 
 

@@ -5,9 +5,7 @@ from clearance.graphs import Support
 from clearance.vllm import behaviours as b
 from clearance.vllm.scenario import Scenario
 
-V0_ENGINE = rule(
-    "v0-engine-needed", "attention", "error", "A setting sends 0.10.2 to its old engine, which is forbidden."
-)
+V0_ENGINE = rule("v0-engine-needed", "attention", "error", "A setting needs the V0 engine, which is off or gone.")
 
 LEVELS = {
     "CUTLASS_MLA": Support.UNIFORM_SINGLE_TOKEN_DECODE,
@@ -35,6 +33,24 @@ def choose(
     outcome = "VLLM_USE_V1=1 forbids the fall-back to" if forbidden else "vLLM falls back to"
     message = f"the backend has no FP8 cache on {s.gpu}, and {outcome} its V0 engine"
     return None, [s.report(V0_ENGINE, "kv_cache_dtype", message, "auto", proven=forbidden)]
+
+
+def misfit(s: Scenario, name: str, head_size: int | None, dtype: str | None, sinks: bool) -> str | None:
+    """Why a named backend will refuse the model. Nothing is checked until its layers are built."""
+    has_fp8 = str(s.settings.get("kv_cache_dtype")).startswith("fp8")
+    if sinks and ((name == "FLASH_ATTN" and s.family != 9) or (name == "FLASHINFER" and s.family != 10)):
+        return f"lacks attention sinks on {s.gpu}"
+    if name == "FLASHINFER" and head_size not in (None, 64, 128, 256):
+        return f"does not take a head size of {head_size}"
+    if s.has(b.V0_FALLBACK):
+        return None  # the rest go to the V0 engine, which chooses afresh
+    if has_fp8 and (name == "TRITON_MLA" or (name == "FLASH_ATTN" and s.family != 9)):
+        return f"has no FP8 cache on {s.gpu}"
+    if name == "FLASH_ATTN" and (s.family or 0) < 8:
+        return f"does not run on {s.gpu}"
+    if name in ("FLASH_ATTN", "FLASHINFER") and dtype == "float32":
+        return "does not take the dtype float32"
+    return None
 
 
 def _automatic(s: Scenario, layout: str, head_size: int | None, dtype: str | None, sinks: bool, has_fp8: bool) -> str:

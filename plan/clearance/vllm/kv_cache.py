@@ -19,6 +19,8 @@ def kv_dtype(s: Scenario) -> str | None:
     name = str(s.settings.get(KEY, "auto"))
     if not s.is_sure(KEY) or name not in s.release.names("kv-dtype"):
         return None
+    if name == "auto" and s.has(b.MODELOPT_NAMES_KV_DTYPE) and _asks_for_fp8(s):
+        name = "fp8_e4m3"
     if s.model_type == "deepseek_v4" and name == "auto" and not s.has(b.DEEPSEEK_V4_NEEDS_NAMED_FP8):
         return "fp8"
     if s.model and s.model.is_sparse and name == "bfloat16":
@@ -26,6 +28,16 @@ def kv_dtype(s: Scenario) -> str | None:
     if s.model and s.model.is_sparse and name.startswith("fp8") and s.has(b.SPARSE_FP8_IS_REWRITTEN):
         return "fp8_ds_mla"
     return name
+
+
+def _asks_for_fp8(s: Scenario) -> bool:
+    """A ModelOpt checkpoint can name the cache type that it has scales for."""
+    if s.model is None or not (s.model.quant_method or "").startswith("modelopt"):
+        return False
+    scheme = s.model.quantization.get("kv_cache_scheme") or s.model.quantization.get("kv_cache_quant_algo")
+    if isinstance(scheme, dict):
+        return (scheme.get("dynamic"), scheme.get("num_bits"), scheme.get("type")) == (False, 8, "float")
+    return str(scheme).lower() == "fp8"
 
 
 def memory_utilization(s: Scenario) -> float | None:

@@ -12,6 +12,7 @@ from clearance.vllm import (
     architecture,
     attention,
     batching,
+    combinations,
     command,
     defects,
     draft_models,
@@ -43,12 +44,14 @@ def predict(case: Case) -> Prediction:
         s = Scenario(replace(case, reading=replace(reading, settings=settings)), reading.build)
         seen, findings = simulate(s)
     argv, env = command.render(case.workload, s.settings, reading.arguments, s.release)
-    return Prediction(plan=seen.plan, findings=[*known, *trust.temper(findings, s.build.trust)], argv=argv, env=env)
+    findings = [*known, *trust.temper(findings, s.build.trust)]
+    return Prediction(plan=seen.plan, findings=findings, argv=argv, env=env, pinned=pins)
 
 
 def simulate(s: Scenario) -> tuple[defects.Evidence, list[Finding]]:
     """The stages are in vLLM's own order, since each takes values from those before it."""
-    findings = [found for check in (*server.RULES, *architecture.RULES, *quantization.RULES) for found in check(s)]
+    checks = (*server.RULES, *combinations.RULES, *architecture.RULES, *quantization.RULES)
+    findings = [found for check in checks for found in check(s)]
     dtype, about_dtype = choose_dtype(s.case, pooling=s.is_pooling)
     findings += quantization.dtype_has_kernels(s, dtype)
     findings += [*about_dtype, *(found for check in kv_cache.RULES for found in check(s, dtype))]
@@ -64,6 +67,7 @@ def simulate(s: Scenario) -> tuple[defects.Evidence, list[Finding]]:
         findings += (found for check in (*speculation.RULES, *draft_models.RULES) for found in check(s, draft))
 
     backend, about_backend = attention.choose_backend(s, dtype)
+    about_backend += attention.fp8_cache_has_kernels(s, backend)
     graphs, about_graphs = plan_graphs(s, draft, batch, backend)
     plan = Plan(
         engine="vllm",
@@ -94,6 +98,10 @@ def _context(s: Scenario) -> tuple[int | None, list[Finding]]:
         # The real release may treat YaRN the other way.
         other = context_length(s.case, scale_yarn=not s.has(b.YARN_IS_SCALED))[1]
         return length, findings if other else [trust.hedge(finding) for finding in findings]
+    if findings and not s.has(b.YARN_IS_SCALED) and not context_length(s.case, scale_yarn=True)[1]:
+        fix = f'add "max_position_embeddings": {length} to --hf-overrides, or {findings[0].fix}'
+        message = f"{findings[0].message}, which YaRN no longer raises from {b.YARN_IS_SCALED.before}"
+        return length, [replace(findings[0], message=message, fix=fix)]
     return length, findings
 
 

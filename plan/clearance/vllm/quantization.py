@@ -11,42 +11,67 @@ from clearance.vllm.scenario import Scenario
 
 UNKNOWN = rule("quantization-unknown", "dtype", "error", "The release has no such quantisation method.")
 MISMATCH = rule("quantization-mismatch", "dtype", "error", "The quantisation named is not the checkpoint's.")
+DEPRECATED = rule("quantization-deprecated", "dtype", "error", "The quantisation is refused unless a flag allows it.")
 OLD_GPU = rule("quantization-needs-newer-gpu", "dtype", "error", "The GPU is too old for the quantisation's kernels.")
 WRONG_DTYPE = rule("quantization-dtype-unsupported", "dtype", "error", "The quantisation has no kernels for the dtype.")
-BLOCK_CUT = rule("quantization-block-cut", "parallelism", "error", "Tensor parallelism cuts through FP8 weight blocks.")
+BLOCK_CUT = rule(
+    "quantization-block-cut", "parallelism", "error", "Tensor parallelism cuts a block of quantised weights."
+)
 
 KEY = "quantization"
 # Formats that no other name converts or overrides.
-_FORMATS = ("awq", "gptq", "fp8", "compressed-tensors", "bitsandbytes")
+_FORMATS = ("awq", "gptq", "fp8", "fbgemm_fp8", "compressed-tensors", "bitsandbytes")
+# These take over a checkpoint of their own family whatever is named, and no other.
+_FAMILIES = ("modelopt", "modelopt_fp4", "mxfp4")
 _DTYPES = {"mxfp4": ("bfloat16",), "fp8": ("bfloat16", "float16"), "fbgemm_fp8": ("bfloat16", "float16")}
 _SMALLEST_REFINED_BLOCK = 32
 
 
 def method_exists(s: Scenario) -> Iterator[Finding]:
-    name, known = s.settings.get(KEY), s.release.names("quantization")
+    stored = s.model.quant_method if s.model else None
+    name, known = s.settings.get(KEY, stored if stored in _FORMATS else None), s.release.names("quantization")
     if name and name not in known:
         absence = s.release.history("names", f"quantization/{name}")
         message = f"{s.engine} has no quantisation {shown(name)}{absence.reason if absence else ''}"
-        yield UNKNOWN(s.settings.field(KEY), message, absence.fix if absence else suggest(name, known))
+        if KEY in s.settings:
+            yield UNKNOWN(s.settings.field(KEY), message, absence.fix if absence else suggest(name, known))
+        else:
+            yield UNKNOWN(s.case.workload.path("model"), message, "choose another checkpoint, or another release")
 
 
 def method_matches_checkpoint(s: Scenario) -> Iterator[Finding]:
     asked = str(s.settings.get(KEY)).removesuffix("_marlin")
-    if s.model is None or asked not in _FORMATS:
+    if s.model is None or asked not in (*_FORMATS, *_FAMILIES) or s.model_type.startswith("deepseek_v4"):
         return
     stored = s.model.quant_method
     if stored in _FORMATS and stored != asked:
         yield s.report(MISMATCH, KEY, f"the checkpoint is quantised with {stored}, not {asked}")
-    elif stored is None and asked in ("awq", "gptq"):
+    elif stored is None and asked in ("awq", "gptq", "modelopt", "modelopt_fp4"):
         # Older checkpoints keep their quantisation in a file of its own.
         message = f"{asked} needs a checkpoint that is already quantised, and this one's config shows none"
         yield s.report(MISMATCH, KEY, message, proven=False)
 
 
+def method_not_deprecated(s: Scenario) -> Iterator[Finding]:
+    key, method = "allow_deprecated_quantization", (s.model and s.model.quant_method) or s.settings.get(KEY)
+    if method in s.release.names("deprecated-quantization") and not s.settings.get(key):
+        message = f"{s.engine} refuses the deprecated quantisation {method}"
+        yield s.report(DEPRECATED, key, message, True, proven=s.is_sure(key))
+
+
 def gpu_has_kernels(s: Scenario) -> Iterator[Finding]:
     """FP8 weights need no FP8 hardware: older GPUs widen them with Marlin."""
     method = (s.model and s.model.quant_method) or s.settings.get(KEY)
-    floors = {"fp8": (7, 5) if s.has(b.FP8_ON_TURING) else (8, 0), "fbgemm_fp8": (8, 0), "mxfp4": (8, 0)}
+    if s.model and method == "modelopt":
+        method = f"ModelOpt {s.model.quantization.get('quant_algo')}"
+    floors = {
+        "fp8": (7, 5) if s.has(b.FP8_ON_TURING) else (8, 0),
+        "fbgemm_fp8": (8, 0),
+        "mxfp4": (8, 0),
+        "ModelOpt FP8": (8, 0) if s.has(b.MODELOPT_FP8_ON_AMPERE) else (8, 9),
+        "ModelOpt NVFP4": (7, 5) if s.has(b.NVFP4_ON_TURING) else (8, 0),
+        "ModelOpt MIXED_PRECISION": (7, 5) if s.has(b.MODELOPT_MIXED_ON_TURING) else (8, 9),
+    }
     if s.capability and method in floors and s.capability < floors[method]:
         message = "{} needs compute capability {}.{}, and {} has {}.{}".format(
             method, *floors[method], s.gpu, *s.capability
@@ -93,9 +118,7 @@ def dense_blocks_stay_whole(s: Scenario) -> Iterator[Finding]:
         widths["the key projection"] = (model.num_kv_heads or 0) * (model.head_size or 0)
     for layer, width in widths.items():
         if width and width % block == 0 and width // ranks % block:
-            fewer = max(
-                count for count in range(1, min(ranks, 64) + 1) if ranks % count == 0 == width % (count * block)
-            )
+            fewer = gcd(ranks, width // block)
             message = f"{layer} {width:,} wide over {ranks} ranks gives {width // ranks}"
             message += f", not a multiple of the FP8 block of {block}"
             # With experts spread over data ranks, a shared expert is copied and not split.
@@ -103,6 +126,18 @@ def dense_blocks_stay_whole(s: Scenario) -> Iterator[Finding]:
             severity = Severity.WARNING if is_copied else Severity.ERROR
             yield BLOCK_CUT(s.settings.field(key), message, s.settings.fix(key, fewer), severity=severity)
             return
+
+
+def groups_stay_whole(s: Scenario) -> Iterator[Finding]:
+    """AWQ and GPTQ keep one scale for each group of a layer's inputs."""
+    model, ranks = s.model, s.ranks("tensor")
+    if model is None or model.quant_method not in ("awq", "gptq") or model.num_experts or not s.capability:
+        return
+    group, width = model.quantization.get("group_size"), model.number("intermediate_size")
+    if type(group) is int and group > 0 and width and width % group == 0 and width % (ranks * group):
+        message = f"the MLP {width:,} wide over {ranks} ranks cuts a {model.quant_method.upper()} group of {group}"
+        fewer, is_proven = gcd(ranks, width // group), s.has(b.GROUPS_MUST_STAY_WHOLE)
+        yield s.report(BLOCK_CUT, "tensor_parallel_size", message, fewer, proven=is_proven)
 
 
 def _split_inputs(model: ModelFacts) -> dict[str, int | None]:
@@ -126,4 +161,12 @@ def _block(model: ModelFacts | None) -> int | None:
     return shape[0] if shape and is_square and shape[0] > 0 else None
 
 
-RULES = (method_exists, method_matches_checkpoint, gpu_has_kernels, expert_blocks_stay_whole, dense_blocks_stay_whole)
+RULES = (
+    method_exists,
+    method_not_deprecated,
+    method_matches_checkpoint,
+    gpu_has_kernels,
+    expert_blocks_stay_whole,
+    dense_blocks_stay_whole,
+    groups_stay_whole,
+)

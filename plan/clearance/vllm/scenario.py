@@ -116,15 +116,20 @@ class Scenario:
             return None
         # vLLM converts a model that it has into one with another head.
         stem = _HEAD.sub("", (self.model.architecture or "")[:200])
-        converted = (stem + head for head in ("ForCausalLM", "ForConditionalGeneration", "Model"))
+        # A class with an encoder refuses a config that has none.
+        heads = ("ForCausalLM", *["ForConditionalGeneration"] * self.model.is_multimodal, "Model")
+        converted = (stem + head for head in heads)
         found = (self.release.traits(name) for name in (*self.model.architectures, *converted))
         return next((traits for traits in found if traits is not None), None)
 
     @cached_property
     def is_pooling(self) -> bool:
-        asked = [self.settings.get(key) for key in ("runner", "convert", "task")]
+        keys = ("runner", "task", "convert") if self.has(b.CONVERT_IMPLIES_POOLING) else ("runner", "task")
+        asked = [self.settings.get(key) for key in keys]
         if "generate" in asked or "pooling" in asked or any(task in asked for task in _POOLING_TASKS):
             return "generate" not in asked
+        if self.model and self.model.has_pooling_modules:
+            return True
         architecture = (self.model and self.model.architecture) or ""
         return "pooling" in (self.traits or ()) or architecture.endswith(_POOLING_SUFFIXES)
 

@@ -65,6 +65,8 @@ def numbers_positive(s: Scenario) -> Iterator[Finding]:
 
 def custom_ops_signed(s: Scenario) -> Iterator[Finding]:
     key = "compilation_config.custom_ops"
+    if {"all", "none"} <= set(s.settings.get(key, ())):
+        yield s.report(INVALID_VALUE, key, "custom_ops cannot hold both all and none", ["all"])
     for op in s.settings.get(key, ()) if s.has(b.CUSTOM_OPS_ARE_CHECKED) else ():
         if op not in ("all", "none") and op[:1] not in ("+", "-"):
             message = f"custom_ops takes all, none, +op or -op, and not {shown(op)}"

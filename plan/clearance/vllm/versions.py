@@ -57,6 +57,10 @@ def default_image(version: Version | None = None) -> str:
 def identify(workload: Workload) -> Build:
     image, stated = workload.image, workload.version
     text = stated or (_tag_version(image) if image and (is_official(image) or _is_mirror(image)) else None)
+    if image and not text and not is_official(image):
+        text = _likely_version(image)
+    if workload.reinstalled and not stated:
+        text = None
     if not image and not stated and workload.fields.has_fields:
         text = newest().name  # we choose the image
     version = _parse(text)
@@ -95,7 +99,8 @@ def _doubts(workload: Workload, build: Build) -> Iterator[Finding]:
         message = f"{workload.image} is not upstream's image, so unknown flags, parsers and architectures only warn"
         yield IMAGE_REBUILT(workload.path("image"), message, f"use {REPOSITORY}, or a mirror of it with that path")
     elif build.trust is Trust.ASSUMED and build.version is None:
-        subject = workload.version or workload.image or "the command"
+        source = "the script's install" if workload.reinstalled else workload.image or "the command"
+        subject = workload.version or source
         yield RELEASE_UNKNOWN(field, f"{subject} does not say which vLLM it is, so {outcome}", name_it)
     elif build.trust is Trust.ASSUMED and build.version and build.version.release[:2] == build.release.version[:2]:
         message = (
@@ -131,6 +136,12 @@ def _split(image: str) -> tuple[str, str]:
 
 def _is_mirror(image: str) -> bool:
     return _split(image)[0].endswith(f"/{REPOSITORY}")
+
+
+def _likely_version(image: str) -> str | None:
+    """A rebuilt image's tag, if it can be vLLM's. Other projects count their own releases."""
+    version = _parse(_tag_version(image)) if "vllm" in _split(image)[0].rpartition("/")[2] else None
+    return str(version) if version and oldest().version <= version.release <= newest().version else None
 
 
 def _tag_version(image: str) -> str | None:

@@ -71,7 +71,7 @@ def test_spellings(line, key, value):
         ("0.19.0", "--gpu-memory-utilization nan", "invalid-value", "not a number"),
         ("0.11.0", "--compilation-config 3", "invalid-value", "not a JSON object"),
         ("0.19.0", """-cc "{'mode': 3}" """, "invalid-json", "double quotes"),
-        ("0.19.0", "--limit-mm-per-prompt image=2", "invalid-json", "is not JSON"),
+        ("0.19.0", "--limit-mm-per-prompt image=2", "invalid-value", '{"image": 2}'),
         ("0.19.0", '--hf-overrides \'{"a": ' + "[" * 5000 + "}'", "invalid-json", "nested"),
         ("0.19.0", "--enforce-eager true", "stray-argument", "takes no value"),
         ("0.19.0", "'--max-model-len 4096'", "stray-argument", "two arguments"),

@@ -30,7 +30,7 @@ FP8 = " --kv-cache-dtype fp8 "
         ("0.35.0", "H100-80GB", TWO_WAY, "", "TRITON_FLASH_ATTN"),
         ("0.11.0", "H100-80GB", shapes.DENSE, "", "FLASH_ATTN"),
         ("0.11.0", "B200-180GB", shapes.DENSE, "", "FLASHINFER"),
-        ("0.11.0", "A100-80GB", shapes.DENSE, FP8, "TRITON_ATTN"),
+        ("0.11.0", "L40S-48GB", shapes.DENSE, FP8, "TRITON_ATTN"),
         ("0.11.0", "V100-32GB", shapes.DENSE, "", "FLEX_ATTENTION"),
         ("0.11.0", "H100-80GB", LATENT, "", "FLASHMLA"),
         ("0.11.0", "cpu-x86_64", shapes.SMALL, "", "TORCH_SDPA"),
