@@ -28,11 +28,14 @@ TRANSFORMERS_SECONDS = 45
 PART_SECONDS = 45  # no part begins with less than this left
 MODES = ("PIECEWISE", "FULL", "FULL_DECODE_ONLY", "FULL_AND_PIECEWISE")
 ROOT = Path(__file__).parents[2]
+# Only these, since merely collecting the others takes the packages of the server and its clients.
+TEST_PATHS = ("tests/runtime/gpu/test_on_gpu.py", "tests/kernels/arch", "tests/kernels/gpu")
 
 
-def _run_module(arguments: list[str], seconds: float) -> int:
+def _run_module(arguments: list[str], seconds: float, **variables: str) -> int:
     """At the limit its children end too, since they hold the GPU's memory."""
-    with subprocess.Popen([sys.executable, "-m", *arguments], cwd=ROOT, process_group=0) as process:
+    command = [sys.executable, "-m", *arguments]
+    with subprocess.Popen(command, cwd=ROOT, env=os.environ | variables, process_group=0) as process:
         try:
             return process.wait(seconds)
         except BaseException:
@@ -55,9 +58,8 @@ class Check:
             yield Row("GPU tests", "not run without a GPU")
             return
         workers = min(len(os.sched_getaffinity(0)), 8)  # most of their time goes to compiling
-        status = _run_module(
-            ["pytest", "-q", "-m", "gpu", f"-n{workers}", "tests/kernels", "tests/runtime"], TEST_SECONDS
-        )
+        arguments = ["pytest", "-q", "-m", "gpu", f"-n{workers}", "--dist=worksteal", *TEST_PATHS]
+        status = _run_module(arguments, TEST_SECONDS, OMP_NUM_THREADS="1")
         yield Row("GPU tests", "failed" if status else "passed", failed=status != 0)
 
     def kernels(self) -> Iterator[Row]:

@@ -16,6 +16,7 @@ from types import ModuleType
 from typing import Any
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from benchmarks.gpu_check.workloads import FULL, Request, Workload
 
@@ -88,6 +89,8 @@ class PeerRate:
     tokens_per_second: float
 
 
+# Without cuDNN, which torch may prefer: it builds a plan for each new length, so every step would pay for one.
+@sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
 def transformers_rate(folder: Path, work: Workload, max_seconds: float) -> PeerRate:
     """`generate` on one padded batch, of as many requests as fit. Only the tokens that were asked for count."""
     import transformers

@@ -1,9 +1,10 @@
 import os
+import re
 from unittest import mock
 
 import pytest
 
-from benchmarks.gpu_check.__main__ import MODES, Check, main
+from benchmarks.gpu_check.__main__ import MODES, ROOT, TEST_PATHS, Check, main
 from benchmarks.gpu_check.workloads import FULL, TINY
 
 
@@ -41,3 +42,10 @@ def test_without_a_gpu_the_full_form_says_so(capsys):
 def test_the_models_have_their_published_sizes():
     large = FULL.large.weights_read_per_token + FULL.large.vocab * FULL.large.hidden
     assert (round(large / 1e9, 1), round(FULL.small.weights_read_per_token / 1e9, 1)) == (8.2, 0.6)
+
+
+def test_the_check_runs_every_test_that_needs_a_gpu():
+    needs_gpu = re.compile(r"mark\.gpu|@on_(every|fewer)_target")
+    files = [path for path in (ROOT / "tests").rglob("test_*.py") if needs_gpu.search(path.read_text())]
+    holders = {next((each for each in TEST_PATHS if file.is_relative_to(ROOT / each)), file) for file in files}
+    assert holders == set(TEST_PATHS)

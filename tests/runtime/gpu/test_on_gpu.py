@@ -62,6 +62,19 @@ def test_a_draft_model_changes_no_token(qwen3):
     assert engine.stats.accepted_tokens
 
 
+@pytest.mark.parametrize("name", ["deepseek_v32", "qwen3_5_moe"])
+def test_mtp_runs_from_graphs_in_bfloat16(tmp_path, name):
+    model = TINY[name](tmp_path)
+    speculation = {"method": "mtp", "num_speculative_tokens": 2}
+    with open_on_gpu(tmp_path, dtype="bfloat16", speculative_config=speculation) as engine:
+        results = generate(engine, PROMPTS, 12, stagger=2)
+    assert engine.verified and engine.stats.drafter_steps["full"]
+    for prompt, (tokens, logits) in zip(PROMPTS, results, strict=True):
+        expected = reference_logits(model, prompt, tokens)
+        # Loose, since rounding changes some tokens' experts. Unrelated logits would be 1.4 lengths apart.
+        assert (logits[: len(tokens)] - expected).norm() < 0.6 * expected.norm()
+
+
 @pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
 def test_two_ranks_over_nccl_generate_the_tokens_of_transformers(qwen3):
     folder, model = qwen3
