@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from clearance.resolve import Resolution
+from clearance.resource import with_pins
 from clearance.spec import SecretRef, Spec
 from clearance_operator import placement, revisions, storage
 from clearance_operator.clearing import Clearance
@@ -87,7 +88,10 @@ def _pod_spec(service: Json, spec: Spec, clearance: Clearance, resolution: Resol
         "terminationMessagePolicy": "FallbackToLogsOnError",
     }
     # Last, since the user's own init containers may be what fetches the model.
-    check = [_check_container(service, clearance.hardware.name, shared, defaults)] if resolution.needs_pod_check else []
+    check = []
+    if resolution.needs_pod_check:
+        given = with_pins(service["spec"], resolution.pinned)
+        check.append(_check_container(given, clearance.hardware.name, shared, defaults))
     return _present(
         {
             "containers": [_present(engine), *pod.sidecars],
@@ -189,11 +193,11 @@ def _security_context(given: Json) -> Json:
     return _present(usual | given)
 
 
-def _check_container(service: Json, accelerator: str, shared: Json, defaults: Defaults) -> Json:
+def _check_container(given: Json, accelerator: str, shared: Json, defaults: Defaults) -> Json:
     """Runs admission again where the user's token and volumes are, before any weights load."""
-    spec = revisions.pod_fields(service["spec"])
+    spec = revisions.pod_fields(given)
     pod = {name: value for name, value in spec.pop("pod", {}).items() if name in CHECKED_POD_FIELDS}
-    spec |= _present({"pod": pod, "admission": service["spec"].get("admission")})
+    spec |= _present({"pod": pod, "admission": given.get("admission")})
     text = json.dumps(spec, sort_keys=True).replace("$", "$$")  # the kubelet expands $(NAME)
     # These were set for the engine's image, and would change which program runs in ours.
     env = [entry for entry in shared["env"] if not str(entry.get("name")).startswith(("PATH", "PYTHON", "LD_"))]

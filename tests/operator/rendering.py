@@ -20,16 +20,16 @@ def gpu_node(product, memory, capability, count=8, labels=None, taints=()):
     return Node(product.lower(), labels, list(taints), frozenset({"nvidia.com/gpu"}))
 
 
-def cleared(service, nodes=()):
+def cleared(service, nodes=(), facts=None):
     spec, findings = resource.parse(service)
     assert spec, findings
     config = {MODEL: CONFIG, LARGE_MODEL: LARGE_CONFIG}.get(spec.model.source)
-    facts = Facts(ModelFacts(config, spec.model.source, COMMIT) if config else Missing(Gap.NOT_ON_HUB))
+    facts = facts or Facts(ModelFacts(config, spec.model.source, COMMIT) if config else Missing(Gap.NOT_ON_HUB))
     return spec, clear(spec, resource.workload_of(spec), facts, list(nodes))
 
 
-def revision_of(service, defaults=DEFAULTS):
-    spec, clearance = cleared(service)
+def revision_of(service, defaults=DEFAULTS, facts=None):
+    spec, clearance = cleared(service, facts=facts)
     assert clearance.resolution, clearance.findings
     data = revision_data(service, spec, clearance, defaults)
     name, spec_digest = revisions.name_of(service), revisions.spec_digest_of(service)

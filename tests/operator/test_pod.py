@@ -4,10 +4,13 @@ from dataclasses import replace
 import pytest
 
 from clearance import resource
+from clearance.commands import check as check_command
 from clearance.containers import expand
+from clearance.model import Facts, Gap, Missing, ModelFacts
 from clearance_operator import children
 from tests.operator.rendering import DEFAULTS, revision_of
 from tests.operator.samples import COMMIT, MODEL, manifest
+from tests.plan.shapes import CHUNKED
 
 
 def pod_of(defaults=DEFAULTS, **spec):
@@ -145,6 +148,23 @@ def test_the_check_container_gets_the_same_spec_after_the_kubelet_expands_it():
     assert resource.parse_spec(given) == resource.parse(manifest(**spec))
     assert (check["image"], check["volumeMounts"]) == ("operator:1", engine["volumeMounts"])
     assert "NOTE" in env_of(check) and "PYTHONPATH" not in env_of(check)
+
+
+@pytest.mark.parametrize("is_gated", [True, False], ids=["model-unseen", "only-the-draft-unseen"])
+def test_the_check_container_passes_only_a_pod_that_has_the_safe_value(is_gated, tmp_path, capsys):
+    (tmp_path / MODEL).mkdir(parents=True)
+    (tmp_path / MODEL / "config.json").write_text(json.dumps(CHUNKED))
+    engine = {"version": "0.11.0rc1", "image": "vllm/vllm-openai:v0.11.0rc1"}
+    service = manifest(runs="vllm", engine=engine, maxModelLen=16384, parallelism={"tensor": 8})
+    unseen = Missing(Gap.NO_ACCESS)
+    facts = Facts(unseen) if is_gated else Facts(ModelFacts(CHUNKED, MODEL), unseen)
+    pod = revision_of(service, facts=facts).template["spec"]
+
+    is_pinned = "PIECEWISE" in str(pod["containers"][0]["args"])
+    spec = value_of("--spec", pod["initContainers"][0])
+    code = check_command.main(["--spec", spec, "--offline", "--models", str(tmp_path)])
+    assert (is_pinned, code) == ((False, 1) if is_gated else (True, 0))
+    assert ("chunked-attention-full-graphs" in capsys.readouterr().out) == is_gated
 
 
 def test_probes_follow_the_engines_port_and_tls():
