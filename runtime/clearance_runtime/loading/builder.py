@@ -103,7 +103,7 @@ class Builder:
         scales = self.read(name + stored.suffix, *(scales_shape or (*tensor.shape[:-2], *blocks)))
         if not scales.is_floating_point() or scales.shape[-2:].numel() != blocks[0] * blocks[1]:
             raise StartupError("InvalidModel", f"{self.prefix}{name}{stored.suffix} holds scales of an unknown kind")
-        if active_backend() == "TRITON" and not scales.float().abs().max() < MAX_TRITON_SCALE:
+        if active_backend() == "TRITON" and (scales.float().abs() >= MAX_TRITON_SCALE).any():
             message = f"{self.prefix}{name}{stored.suffix} has a scale of {MAX_TRITON_SCALE} or more, which overflows"
             raise StartupError("InvalidModel", f"{message} in the Triton kernels; use --attention-backend TORCH")
         pairs = zip(

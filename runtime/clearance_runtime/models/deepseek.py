@@ -36,7 +36,7 @@ def _mixture(builder: Builder, config: Config) -> MixtureOfExperts:
         top_groups=config["topk_group"],
     )
     shared = None
-    if count := config.values.get("n_shared_experts", 1):  # null means none
+    if count := config.unless_null("n_shared_experts", 1):
         shared = SharedExpert(GatedMLP(builder.at("shared_experts"), shape.hidden, count * shape.inner))
     return MixtureOfExperts(builder, shape, Router(builder, "gate", shape, routing, wide=True), shared)
 

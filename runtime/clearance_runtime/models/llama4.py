@@ -31,8 +31,7 @@ def uses_rope(config: Config, layer: int) -> bool:
 def chunk_size(config: Config, layer: int) -> int:
     kinds = config.get("layer_types")
     chunked = kinds[layer] == "chunked_attention" if kinds else uses_rope(config, layer)
-    size: int | None = config.values.get("attention_chunk_size", 8192)  # null turns chunks off
-    return size if chunked and size else 0
+    return config.unless_null("attention_chunk_size", 8192) if chunked else 0
 
 
 def has_experts(config: Config, layer: int) -> bool:

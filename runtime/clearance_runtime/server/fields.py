@@ -70,6 +70,8 @@ def unknown_fields(given: Mapping[str, Any], declared: Collection[str]) -> list[
         raise RequestError(f"the body has more than {MAX_UNKNOWN_FIELDS} unknown fields")
     unknown = []
     for name in others:
+        if name == "best_of" and given[name] == given.get("n"):  # all are returned, so none is chosen
+            continue
         if name in _OFF and given[name] != _OFF[name]:
             raise RequestError(f"{name}: this parameter is not supported", name)
         if name in _OFF or name in _HARMLESS:

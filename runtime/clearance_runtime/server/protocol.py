@@ -67,6 +67,10 @@ class StructuredOutputs(Part):
     regex: str | None = None
     choice: Items[str] | None = None
     grammar: str | None = None
+    # vLLM's own classes send these even when they are off. Our JSON never has free whitespace.
+    disable_any_whitespace: bool = Field(False, exclude=True)
+    disable_fallback: bool = Field(False, exclude=True)
+    disable_additional_properties: Literal[False] = Field(False, exclude=True)
 
 
 class GenerationRequest(Body):

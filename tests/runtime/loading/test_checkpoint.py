@@ -79,13 +79,7 @@ def configure(folder, **changes):
         (lambda folder: truncate(folder / "config.json"), "config.json is not valid JSON"),
         (lambda folder: (folder / "config.json").unlink(), "has no config.json"),
         (lambda folder: (folder / "model.safetensors.index.json").write_text("{}"), "is not a weight index"),
-        (lambda folder: configure(folder, tie_word_embeddings="false"), "tie_word_embeddings as the text 'false'"),
-        (lambda folder: configure(folder, rms_norm_eps="1e-06"), "rms_norm_eps as the text"),
         (lambda folder: configure(folder, is_causal=False), "is_causal"),
-        (
-            lambda folder: configure(folder, use_sliding_window=True, layer_types=["full_attention"]),
-            "fewer layer_types",
-        ),
         (lambda folder: configure(folder, num_hidden_layers=3), "has no tensor model.layers.2"),
         (lambda folder: configure(folder, intermediate_size=96), r"\[88, 64\], but config.json implies \[96, 64\]"),
     ],
@@ -94,6 +88,25 @@ def test_a_damaged_model_is_named(tmp_path, damage, message):
     save_tiny(tmp_path)
     damage(tmp_path)
     with pytest.raises(StartupError, match=f"InvalidModel: .*{message}"):
+        open_engine(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "wanted"),
+    [
+        ("tie_word_embeddings", "false", "a value without quotes"),
+        ("rms_norm_eps", "1e-06", "a value without quotes"),
+        ("num_key_value_heads", 0, "a number above 0"),
+        ("intermediate_size", 88.5, "a whole number"),
+        ("rope_parameters", "yarn", "an object"),
+        ("model_type", 2, "text"),
+        ("layer_types", ["full_attention"], "a list with an entry for each layer"),
+    ],
+)
+def test_a_value_of_the_wrong_kind_is_named(tmp_path, key, value, wanted):
+    save_tiny(tmp_path)
+    configure(tmp_path, use_sliding_window=True, **{key: value})
+    with pytest.raises(StartupError, match=f"InvalidModel: config.json sets {key} to .*, but it must be {wanted}"):
         open_engine(tmp_path)
 
 

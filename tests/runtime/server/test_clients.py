@@ -23,6 +23,8 @@ BODIES = {
     "lm-eval": (COMPLETIONS, {"prompt": [[1, 2, 3]], "temperature": 0, "logprobs": 1, "echo": True, "seed": 1234}),
     "lm-eval-chat": (CHAT, {"messages": [HELLO[0] | {"type": "text"}], "stop": ["Q:"], "do_sample": False}),
     "openai": (CHAT, {"stream": True, "stream_options": {"include_obfuscation": True}, "store": False}),
+    "best-of-all": (COMPLETIONS, {"n": 2, "best_of": 2}),
+    "vllm-classes": (CHAT, {"structured_outputs": {"choice": ["a"], "regex": None, "disable_any_whitespace": False}}),
     "older-vllm": (CHAT, {"guided_decoding_backend": "outlines", "use_beam_search": False, "early_stopping": False}),
 }
 
