@@ -135,3 +135,8 @@ def test_one_of_vllms_variables_is_not_ignored_in_silence():
 )
 def test_an_option_that_the_models_code_refuses_is_denied(config, key):
     assert key in denied(ours(config), "engine-model").message
+
+
+def test_a_limit_may_be_lifted_but_may_not_refuse_every_request():
+    assert ours(args=["--max-logprobs", "-1"]).admitted
+    denied(ours(args=["--max-num-queued-reqs", "0"]), "invalid-value")

@@ -238,3 +238,9 @@ def test_a_doubtful_tag_is_checked_as_the_likeliest_release_and_denies_nothing(c
     [result] = check_text(deployment(serve(*flags, image=image)))
     assert (result["verdict"], "unknown-flag" in severities(result)) == ("admit", False)
     assert f"checked as {release}" in result["findings"][-1]["message"]
+
+
+def test_a_service_named_vllm_is_a_trap_only_with_service_links(check_text):
+    service = {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "vllm", "namespace": "team"}}
+    results = check_text(service, deployment(serve()), deployment(serve(), enableServiceLinks=False))
+    assert [severities(result) for result in results] == [{"service-sets-vllm-port": "warning"}, {}]

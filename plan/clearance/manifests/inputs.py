@@ -20,6 +20,8 @@ from clearance.spec import GROUP, KIND, Spec
 
 REPEATED_KEY = rule("repeated-key", "arguments", "warning", "A YAML mapping has a key twice, and the first is lost.")
 
+SERVICE_LINK = rule("service-sets-vllm-port", "pod", "warning", "A Service named vllm gives pods a bad VLLM_PORT.")
+
 SUFFIXES = (".yaml", ".yml", ".json")
 _PASTED = re.compile(
     r"(\s*#.*\n|\s*\n)*[ \t]*(\$ )?(export |set -|\w+=|exec |"
@@ -51,11 +53,13 @@ def read_paths(paths: Sequence[str], defaults: Defaults) -> Inputs:
             inputs.unreadable.append(f"{name}: {error}")
 
     maps = _config_maps([item for _, item, _ in resources])
+    linked = {_namespace(item) for _, item, _ in resources if _is_vllm_service(item)}
     for name, item, document in resources:
         if isinstance(item, str) and name in paths:
             inputs.unreadable.append(f"{name}: it holds text that is neither a manifest nor a `vllm serve` command")
             continue
         subjects = _subjects(item, name, maps, defaults) if isinstance(item, Mapping) else []
+        subjects = [_with_service_link(one) for one in subjects] if _namespace(item) in linked else subjects
         inputs.subjects += [_with_findings(subject, _repeated_keys(document)) for subject in subjects]
         inputs.passed_over += not subjects
     return inputs
@@ -159,6 +163,25 @@ def _subjects(item: Mapping[str, Any], file: str, maps: Mapping[str, ConfigMaps]
     if spec is None or findings:
         return [replace(origin, findings=tuple(findings))]
     return [spec_subject(spec, origin, visible, defaults)]
+
+
+def _namespace(item: object) -> str:
+    return text(mapping(item, "metadata").get("namespace")) or "default"
+
+
+def _is_vllm_service(item: object) -> bool:
+    is_named = mapping(item).get("kind") == "Service" and mapping(item, "metadata").get("name") == "vllm"
+    return is_named and mapping(item, "spec").get("clusterIP") != "None"
+
+
+def _with_service_link(subject: Subject) -> Subject:
+    """The kubelet describes each Service in variables that start with its name."""
+    workload, pod = subject.workload, mapping(subject.template, "spec")
+    if not (workload and workload.engine == "vllm" and pod.get("enableServiceLinks", bool(pod))):
+        return subject
+    message = "the Service named vllm sets VLLM_PORT to a URL in this pod, and vLLM fails when it reads that"
+    finding = SERVICE_LINK(workload.path("env"), message, "set enableServiceLinks: false, or rename the Service")
+    return subject if "VLLM_PORT" in workload.env else _with_findings(subject, [finding])
 
 
 def _repeated_keys(document: Document) -> list[Finding]:

@@ -1,6 +1,6 @@
 """Which attention backend runs: the one that was named, if it fits, or else the first preferred one that does."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from clearance.findings import Category, Finding, Severity, rule
@@ -114,7 +114,7 @@ def model_needs(s: Scenario, model: ModelFacts, dtype: str | None) -> Needs | No
         head_size=head_size if head_size in HEAD_SIZES else None,
         dtype=dtype,
         kv_dtype=kv_dtype(s),
-        block_size=block_size if is_kept and block_size in BLOCK_SIZES else None,
+        block_size=block_size if is_kept and block_size and block_size > 0 else None,
         features=frozenset(name for name, needed in features.items() if needed),
     )
 
@@ -139,7 +139,7 @@ def misfits(backend: Backend | None, needs: Needs, gpu: str) -> Iterator[str]:
             (needs.dtype, backend.dtypes, "the dtype"),
             (needs.kv_dtype, backend.kv, "the KV cache type"),
             (needs.head_size, backend.heads, "a head size of"),
-            (needs.block_size, backend.blocks, "a block size of"),
+            (needs.block_size, _blocks(backend, needs.block_size), "a block size of"),
         )
         yield from (
             f"does not take {what} {value} on {gpu}" for value, taken, what in wanted if value not in (None, *taken)
@@ -147,6 +147,12 @@ def misfits(backend: Backend | None, needs: Needs, gpu: str) -> Iterator[str]:
         yield from (
             f"lacks {_FEATURES[name]} on {gpu}" for name in sorted(needs.features) if name not in backend.features
         )
+
+
+def _blocks(backend: Backend, size: int | None) -> Sequence[int]:
+    """A size that was not probed is taken if it is a multiple of one that is."""
+    is_multiple = size and size not in BLOCK_SIZES and any(size % block == 0 for block in backend.blocks)
+    return [size] if size and is_multiple else backend.blocks
 
 
 def named_backend_fits(s: Scenario, name: str, needs: Needs, capability: str) -> Iterator[Finding]:

@@ -15,6 +15,7 @@ MAX_JSON_DEPTH = 32
 MAX_NUMBER = 2**62
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"?|\b\d+(?:\.\d+)?[kKmMgGtT]\b', re.DOTALL)
 _PAIRS = re.compile(r"\w{1,40}=\w{1,18}(,\w{1,40}=\w{1,18}){0,20}", re.ASCII)
+_SHORT_DTYPES = {"fp16": "float16", "bf16": "bfloat16", "fp32": "float32"}
 _TRUTH = {
     **dict.fromkeys(("1", "on", "t", "true", "y", "yes"), True),
     **dict.fromkeys(("0", "off", "f", "false", "n", "no"), False),
@@ -53,7 +54,8 @@ def nearest(name: str, known: Iterable[str]) -> str | None:
 def suggest(value: str, choices: Iterable[str]) -> str:
     """A fix for a name that is not among the choices."""
     names = sorted(choices, key=lambda name: name.zfill(20) if name.isdigit() else name)
-    return f"use {nearest(value, names) or one_of(names)}"
+    meant = _SHORT_DTYPES.get(value.lower())
+    return f"use {meant if meant in names else nearest(value, names) or one_of(names)}"
 
 
 def shown(value: object) -> str:

@@ -38,6 +38,7 @@ def quantised(**section):
         ("rank-layout-invalid", "-tp 4 --nnodes 3", "-pp 3"),
         ("rank-layout-invalid", "-tp 4 --nnodes 2 --node-rank 2", "--nnodes 4"),
         ("context-parallel-invalid", "-tp 32 -dcp 16", "-dcp 8"),
+        ("attention-backend-unfit", "--attention-backend FLASH_ATTN --block-size 24", "--block-size 48"),
         ("lora-slots-too-few", "--enable-lora --max-loras 4 --max-cpu-loras 2", "--max-cpu-loras 4"),
         ("flag-needs-another", NIXL, "--kv-transfer-config.kv_role kv_both"),
         ("flag-needs-another", "--mamba-block-size 64 --no-enable-prefix-caching", "--enable-prefix-caching"),
@@ -141,6 +142,7 @@ def test_convert_alone_makes_a_pooling_model_only_in_later_releases():
         ),
         ("-ac.backend FLASHMLA", "attention-backend-unfit", 'set "backend": "FLASH_ATTN" in --attention-config'),
         ("--max-lora-rank 48", "invalid-value", "use 1, 8, 16, 32, 64, 128, 256, 320 or 512"),
+        ("--dtype fp16", "invalid-value", "use float16"),
         ("--compilation-config 3", "invalid-value", "write -O3"),
     ],
 )
