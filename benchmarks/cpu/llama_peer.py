@@ -1,6 +1,7 @@
 """llama.cpp through its C API: float16 weights and cache, flash attention, and no sampler but an argmax."""
 
 import logging
+import math
 import platform
 import tempfile
 from collections.abc import Callable
@@ -14,6 +15,7 @@ from benchmarks.cpu.gguf_file import write_gguf
 from benchmarks.cpu.workloads import Tokens, Workload
 
 BATCH_TOKENS = 4096
+CONTEXT_STEP = 256  # llama.cpp gives each request a multiple of this
 
 
 def build_features() -> str:
@@ -38,7 +40,8 @@ class LlamaPeer:
 
     def prepare(self, workload: Workload, prompts: Tokens) -> Callable[[], Tokens]:
         params = llama.llama_context_default_params()
-        params.n_ctx = workload.batch * (workload.context + workload.prompt + workload.steps)
+        longest = workload.context + workload.prompt + workload.steps
+        params.n_ctx = workload.batch * math.ceil(longest / CONTEXT_STEP) * CONTEXT_STEP
         params.n_batch, params.n_seq_max = BATCH_TOKENS, workload.batch
         params.n_threads = params.n_threads_batch = self._threads
         params.flash_attn_type = llama.LLAMA_FLASH_ATTN_TYPE_ENABLED

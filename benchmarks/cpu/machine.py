@@ -10,6 +10,9 @@ from pathlib import Path
 import torch
 
 from benchmarks.cpu.workloads import Workload
+from clearance_kernels.cpu import library
+from clearance_kernels.op import use_backend
+from clearance_kernels.ops.linear import linear, pack
 
 
 def processor() -> str:
@@ -22,16 +25,17 @@ def cores() -> int:
 
 
 def read_bandwidth(threads: int) -> float:
-    """Bytes a second: the best that torch reaches in reading a gibibyte, by summing it in three ways."""
-    torch.set_num_threads(threads)
-    matrix, vector = torch.ones(2**14, 2**14), torch.ones(2**14)
-    readers: list[Callable[[], object]] = [matrix.sum, lambda: matrix @ vector, lambda: vector @ matrix]
-    seconds = []
-    for read in readers * 5:
-        start = time.perf_counter()
-        read()
-        seconds.append(time.perf_counter() - start)
-    return matrix.nbytes / min(seconds)
+    """Bytes a second: the fastest read of a gibibyte. torch's sum reads one stream a thread, and our kernel several."""
+    library.set_threads(threads)
+    values, row, seconds = torch.ones(2**14, 2**14), torch.ones(1, 2**14), []
+    with use_backend("CPU"):
+        matrix = pack(values)
+        readers: list[Callable[[], object]] = [values.sum, lambda: linear(row, matrix)]
+        for read in readers * 20:
+            start = time.perf_counter()
+            read()
+            seconds.append(time.perf_counter() - start)
+    return values.nbytes / min(seconds)
 
 
 def memory_limit(folder: Path, workload: Workload, bandwidth: float) -> float | None:

@@ -19,14 +19,14 @@ class TransformersPeer:
     def prepare(self, workload: Workload, prompts: Tokens) -> Callable[[], Tokens]:
         ids, cache = torch.tensor(prompts), DynamicCache()
         if workload.context:
-            self._model(ids[:, : workload.context], past_key_values=cache, logits_to_keep=1)
+            self._model(ids[:, : workload.context], cache=cache, logits_to_keep=1)
 
         @torch.inference_mode()
         def run() -> Tokens:
             generated = self._model.generate(
                 ids,
                 attention_mask=torch.ones_like(ids),
-                past_key_values=cache if workload.context else None,
+                cache=cache if workload.context else None,
                 max_new_tokens=workload.steps,
                 do_sample=False,
             )
