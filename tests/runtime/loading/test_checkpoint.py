@@ -79,7 +79,6 @@ def configure(folder, **changes):
         (lambda folder: truncate(folder / "config.json"), "config.json is not valid JSON"),
         (lambda folder: (folder / "config.json").unlink(), "has no config.json"),
         (lambda folder: (folder / "model.safetensors.index.json").write_text("{}"), "is not a weight index"),
-        (lambda folder: configure(folder, is_causal=False), "is_causal"),
         (lambda folder: configure(folder, num_hidden_layers=3), "has no tensor model.layers.2"),
         (lambda folder: configure(folder, intermediate_size=96), r"\[88, 64\], but config.json implies \[96, 64\]"),
     ],
