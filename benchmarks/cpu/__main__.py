@@ -48,38 +48,45 @@ def agreement(ours: Tokens, theirs: Tokens) -> float:
     return mean(a == b for mine, other in zip(ours, theirs, strict=True) for a, b in zip(mine, other, strict=True))
 
 
-def measure(peers: dict[str, Peer], workload: Workload, rounds: int) -> tuple[dict[str, list[float]], dict[str, float]]:
+def measure(
+    peers: dict[str, Peer], workload: Workload, rounds: int, probe: machine.MemoryProbe
+) -> tuple[dict[str, list[float]], dict[str, float], float]:
+    """Each peer's rates, its agreement with our tokens, and the memory's best speed meanwhile."""
     draw = random.Random(workload.label)
     prompts = [draw.choices(range(100, 10_000), k=workload.context + workload.prompt) for _ in range(workload.batch)]
     runs = {name: peer.prepare(workload, prompts) for name, peer in peers.items()}
     tokens = {name: run() for name, run in runs.items()}  # also the warm-up
     rates: dict[str, list[float]] = {name: [] for name in runs}
+    bandwidth = 0.0
     for round_number in range(rounds):
+        bandwidth = max(bandwidth, probe.bytes_per_second())  # on a shared host it changes from minute to minute
         for name in reversed(runs) if round_number % 2 else runs:
             start = time.perf_counter()
             runs[name]()
             rates[name].append(workload.timed_tokens / (time.perf_counter() - start))
-    return rates, {name: agreement(tokens[OURS], tokens[name]) for name in runs if name != OURS}
+    return rates, {name: agreement(tokens[OURS], tokens[name]) for name in runs if name != OURS}, bandwidth
 
 
-def measure_model(model: str, arguments: argparse.Namespace, bandwidth: float) -> list[Result]:
+def measure_model(model: str, arguments: argparse.Namespace, probe: machine.MemoryProbe) -> list[Result]:
     folder = Path(snapshot_download(model, allow_patterns=["*token*.json", "*config.json", "model.safetensors"]))
     name, results = model.split("/")[1].removesuffix("-Instruct"), []
     peers = {peer: pkgutil.resolve_name(PEERS[peer][0])(folder, arguments.threads) for peer in [OURS, *arguments.peers]}
     for workload in (WORKLOADS[key] for key in arguments.workloads):
         print(f"{name}: {workload.label}", file=sys.stderr)
-        rates, same = measure(peers, workload, arguments.rounds)
-        results.append(Result(name, workload.label, rates, same, machine.memory_limit(folder, workload, bandwidth)))
+        rates, same, bandwidth = measure(peers, workload, arguments.rounds, probe)
+        limit = machine.memory_limit(folder, workload, bandwidth)
+        results.append(Result(name, workload.label, rates, same, bandwidth, limit))
     return results
 
 
 def main() -> None:
     arguments = parse_arguments()
     variant, load = library.loaded().variant, os.getloadavg()[0]
-    bandwidth = machine.read_bandwidth(arguments.threads)
-    results = [result for key in arguments.models for result in measure_model(MODELS[key], arguments, bandwidth)]
+    probe = machine.MemoryProbe(arguments.threads)
+    results = [result for key in arguments.models for result in measure_model(MODELS[key], arguments, probe)]
     setting = f"{machine.processor()} ({variant}), {arguments.threads} threads"
-    print(f"{setting}; memory reads at {bandwidth / 1e9:.1f} GB/s; load {load:.1f} at the start")
+    speeds = [result.read_bytes_per_second / 1e9 for result in results]
+    print(f"{setting}; memory reads at {min(speeds):.0f} to {max(speeds):.0f} GB/s; load {load:.1f} at the start")
     print(f"Medians of {arguments.rounds} rounds, with the range of each ratio.\n\n{report.table(results)}\n")
     for peer in arguments.peers:
         print(f"{mean(result.same_tokens[peer] for result in results):.0%} of the tokens from {peer} equal ours.")
@@ -89,7 +96,6 @@ def main() -> None:
             "variant": variant,
             "threads": arguments.threads,
             "load": load,
-            "read_bytes_per_second": bandwidth,
             "versions": {name: version(name) for name in ["torch", *(PEERS[peer][1] for peer in results[0].rates)]},
             "results": [result.to_json() for result in results],
         }

@@ -3,9 +3,9 @@
 import json
 import os
 import platform
-import time
 from collections.abc import Callable
 from pathlib import Path
+from timeit import timeit
 
 import torch
 
@@ -24,18 +24,19 @@ def cores() -> int:
     return len(os.sched_getaffinity(0))
 
 
-def read_bandwidth(threads: int) -> float:
-    """Bytes a second: the fastest read of a gibibyte. torch's sum reads one stream a thread, and our kernel several."""
-    library.set_threads(threads)
-    values, row, seconds = torch.ones(2**14, 2**14), torch.ones(1, 2**14), []
-    with use_backend("CPU"):
-        matrix = pack(values)
-        readers: list[Callable[[], object]] = [values.sum, lambda: linear(row, matrix)]
-        for read in readers * 20:
-            start = time.perf_counter()
-            read()
-            seconds.append(time.perf_counter() - start)
-    return values.nbytes / min(seconds)
+class MemoryProbe:
+    """Reads a gibibyte. torch's sum reads one stream a thread, and our kernel several."""
+
+    def __init__(self, threads: int) -> None:
+        library.set_threads(threads)
+        self._values, self._row = torch.ones(2**14, 2**14), torch.ones(1, 2**14)
+        with use_backend("CPU"):
+            self._matrix = pack(self._values)
+
+    def bytes_per_second(self) -> float:
+        readers: list[Callable[[], object]] = [self._values.sum, lambda: linear(self._row, self._matrix)]
+        with use_backend("CPU"):
+            return self._values.nbytes / min(timeit(read, number=1) for read in readers * 2)
 
 
 def memory_limit(folder: Path, workload: Workload, bandwidth: float) -> float | None:

@@ -15,6 +15,7 @@ class Result:
     workload: str
     rates: dict[str, list[float]]  # tokens a second, by peer and round
     same_tokens: dict[str, float]  # the share of a peer's tokens that equal ours, to show that it ran the same model
+    read_bytes_per_second: float
     memory_limit: float | None
 
     def rate(self, peer: str) -> float:
