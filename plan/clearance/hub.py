@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 MAX_CONFIG_BYTES = 2 * 2**20
 MODULES_FILE = "modules.json"  # marks a sentence-transformers model
+QUANTIZATION_FILES = ("hf_quant_config.json", "quantize_config.json", "quant_config.json")  # ModelOpt, GPTQ and AWQ
 _HUB_ID = re.compile(r"(\w[-.\w]{0,95}/)?\w[-.\w]{0,95}", re.ASCII)
 
 
@@ -106,10 +107,12 @@ class Hub:
             info = {} if isinstance(reply, Missing) else mapping(json.loads(reply[2]))
         except (ValueError, RecursionError):
             return model
+        files = [file.get("rfilename") for file in mappings(info.get("siblings"))]
         return replace(
             model,
             parameters=parse_parameters(mapping(info, "safetensors").get("parameters")),
-            has_pooling_modules=any(file.get("rfilename") == MODULES_FILE for file in mappings(info.get("siblings"))),
+            has_pooling_modules=MODULES_FILE in files,
+            has_quantization_file=any(name in files for name in QUANTIZATION_FILES),
         )
 
     def _get(self, path: str) -> tuple[int, dict[str, str], bytes] | Missing:

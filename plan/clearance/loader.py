@@ -9,7 +9,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from clearance.hub import MAX_CONFIG_BYTES, MODULES_FILE, Hub, HubConfig, is_hub_id, parse_config, parse_parameters
+from clearance.hub import (
+    MAX_CONFIG_BYTES,
+    MODULES_FILE,
+    QUANTIZATION_FILES,
+    Hub,
+    HubConfig,
+    is_hub_id,
+    parse_config,
+    parse_parameters,
+)
 from clearance.model import Facts, Gap, Missing, ModelFacts
 from clearance.resolve import draft_name, read
 from clearance.workload import Workload
@@ -132,6 +141,8 @@ def to_config_map(model: ModelFacts) -> dict[str, str]:
         data["parameters.json"] = json.dumps(model.parameters)
     if model.has_pooling_modules:
         data["pooling"] = "true"
+    if model.has_quantization_file:
+        data["quantized"] = "true"
     return data
 
 
@@ -144,7 +155,12 @@ def from_config_map(data: Mapping[str, str], name: str) -> ModelFacts | Missing:
     counts = parse_config(data.get("parameters.json", "{}"), name)
     if isinstance(found, Missing) or isinstance(counts, Missing):
         return found
-    return replace(found, parameters=parse_parameters(counts.config), has_pooling_modules=data.get("pooling") == "true")
+    return replace(
+        found,
+        parameters=parse_parameters(counts.config),
+        has_pooling_modules=data.get("pooling") == "true",
+        has_quantization_file=data.get("quantized") == "true",
+    )
 
 
 def _read_file(path: Path, name: str, commit: str | None = None) -> ModelFacts | Missing:
@@ -153,5 +169,10 @@ def _read_file(path: Path, name: str, commit: str | None = None) -> ModelFacts |
             found = parse_config(file.read(MAX_CONFIG_BYTES + 1), name, commit)
     except (OSError, ValueError) as error:
         return Missing(Gap.UNREADABLE, str(error))
-    is_pooling = os.path.isfile(path.with_name(MODULES_FILE))
-    return replace(found, has_pooling_modules=True) if isinstance(found, ModelFacts) and is_pooling else found
+    if isinstance(found, Missing):
+        return found
+    return replace(
+        found,
+        has_pooling_modules=os.path.isfile(path.with_name(MODULES_FILE)),
+        has_quantization_file=any(os.path.isfile(path.with_name(file)) for file in QUANTIZATION_FILES),
+    )

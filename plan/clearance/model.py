@@ -8,6 +8,7 @@ from typing import Any
 
 MAX_LAYERS = 4096
 _TEXT_SECTIONS = ("text_config", "llm_config", "language_config", "thinker_config", "transformer_layer_config")
+_ROPE_KEYS = ("rope_scaling", "rope_parameters")
 
 # What transformers assumes where a checkpoint's config is silent.
 _DEFAULTS: dict[str, dict[str, Any]] = {
@@ -52,14 +53,11 @@ class ModelFacts:
     commit: str | None = None
     parameters: Mapping[str, int] | None = None  # by safetensors dtype, where the hub gives them
     has_pooling_modules: bool = False  # sentence-transformers' modules.json lies beside the config
+    has_quantization_file: bool = False  # so does a file that says how the weights are quantised
 
     def with_overrides(self, overrides: Mapping[str, Any]) -> "ModelFacts":
         """Apply --hf-overrides: a nested config is updated, and any other value is replaced."""
-        config = dict(self.config)
-        for key, value in overrides.items():
-            nested = key.endswith("_config") and isinstance(value, Mapping) and isinstance(config.get(key), Mapping)
-            config[key] = {**config[key], **value} if nested else value
-        return replace(self, config=config, parameters=None) if overrides else self
+        return replace(self, config=_updated(self.config, overrides), parameters=None) if overrides else self
 
     @cached_property
     def text(self) -> Mapping[str, Any]:
@@ -116,7 +114,8 @@ class ModelFacts:
     def num_kv_heads(self) -> int | None:
         if self.is_mla or self.text.get("multi_query") is True:
             return 1
-        return self.number("num_key_value_heads", "num_kv_heads", "multi_query_group_num") or self.num_heads
+        keys = ("num_key_value_heads", "num_kv_heads", "n_head_kv", "multi_query_group_num", "num_attention_groups")
+        return self.number(*keys) or self.num_heads
 
     @property
     def head_size(self) -> int | None:
@@ -136,6 +135,8 @@ class ModelFacts:
 
     @property
     def expert_size(self) -> int | None:
+        if isinstance(self.text.get("moe_intermediate_size"), list):
+            return None  # it differs by layer or by modality
         return self.number("moe_intermediate_size", "expert_intermediate_size", "intermediate_size")
 
     @property
@@ -223,6 +224,18 @@ class ModelFacts:
         else:
             slides = index >= (self.number("max_window_layers") or 0)
         return LayerKind.SLIDING if slides else LayerKind.FULL
+
+
+def _updated(config: Mapping[str, Any], overrides: Mapping[str, Any], *, nested: bool = False) -> dict[str, Any]:
+    """Inside a nested config every mapping is updated, at any depth."""
+    updated = dict(config)
+    for key, value in overrides.items():
+        if key in _ROPE_KEYS:  # two names for one section
+            old = [updated.pop(name, None) for name in _ROPE_KEYS]
+            updated[key] = old[0] or old[1]
+        merges = (nested or key.endswith("_config")) and isinstance(updated.get(key), Mapping)
+        updated[key] = _updated(updated[key], value, nested=True) if merges and isinstance(value, Mapping) else value
+    return updated
 
 
 class Gap(StrEnum):

@@ -11,7 +11,7 @@ import pytest
 
 from clearance.hub import HubConfig
 from clearance.loader import FactLoader, from_config_map, to_config_map
-from clearance.model import Gap
+from clearance.model import Facts, Gap
 from clearance.resolve import resolve
 from clearance_operator.certificates import renew
 from tests.plan import shapes
@@ -164,3 +164,13 @@ def test_a_private_authority_is_trusted_only_when_it_is_named(hub, tmp_path):
     assert "CERTIFICATE_VERIFY_FAILED" in FactLoader(config).load("org/failing").detail
     trusting = replace(config, ca_file=str(tmp_path / "ca.crt"))
     assert FactLoader(trusting).load("org/model").num_layers == 36
+
+
+def test_a_checkpoint_that_keeps_its_quantisation_in_another_file_is_not_counted_as_unquantised(hub, tmp_path):
+    small = workload({"name": "vllm"}, "T4-16GB", ["--max-model-len=1024", "--gpu-memory-utilization=0.6"])
+    hub.files.append({"rfilename": "hf_quant_config.json"})
+    assert from_config_map(to_config_map(FactLoader(hub.config).load("org/model")), "org/model").has_quantization_file
+    shapes.write_models(tmp_path)
+    assert not resolve(small, Facts(FactLoader(hub.config, tmp_path).load("Qwen/Qwen3-8B"))).admitted
+    (tmp_path / "Qwen/Qwen3-8B/hf_quant_config.json").write_text("{}")
+    assert resolve(small, Facts(FactLoader(hub.config, tmp_path).load("Qwen/Qwen3-8B"))).admitted

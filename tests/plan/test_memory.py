@@ -139,3 +139,44 @@ def test_the_fix_counts_every_rank_and_never_spans_mig_slices():
     assert denied(staged, "weights-too-large").fix == "set parallelism.tensor: 2 on 4 GPUs"
     sliced = upstream(hardware={"resourceName": "nvidia.com/mig-1g.10gb"})
     assert "larger MIG slice" in denied(sliced, "weights-too-large").fix
+
+
+@pytest.mark.parametrize(
+    "own_terms",
+    [
+        {"num_key_value_heads": None, "block_configs": [{"attention": {"n_heads_in_group": 8}}]},
+        {"num_key_value_heads": None, "attn_config": {"kv_n_heads": 4}},
+        {"mamba_d_state": 128, "attn_layer_indices": [9, 18, 27]},
+    ],
+)
+def test_layers_that_are_described_in_other_terms_are_unchecked(own_terms):
+    long = shapes.DENSE | {"max_position_embeddings": 2**20}
+    denied(upstream(long), "kv-cache-too-small")
+    resolution = upstream(long | own_terms)
+    assert resolution.admitted
+    found(resolution, "memory-unchecked", "unchecked")
+
+
+@pytest.mark.parametrize("key", ["n_head_kv", "num_attention_groups"])
+def test_kv_heads_are_read_under_their_other_names(key):
+    assert ModelFacts(shapes.DENSE | {"num_key_value_heads": None, key: 4}).num_kv_heads == 4
+
+
+@pytest.mark.parametrize("narrower", [{"moe_intermediate_size": [768, 256]}, {"moe_hidden_size": 1024}])
+def test_narrower_experts_never_raise_the_count(narrower):
+    whole = count_parameters(ModelFacts(shapes.MOE)).experts
+    assert count_parameters(ModelFacts(shapes.MOE | narrower)).experts < whole
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"args": ["--mm-encoder-only"]},
+        {"args": ["--quantization-config.linear=fp8_per_tensor"]},
+        {"model": {"source": "org/model-GGUF"}},
+    ],
+)
+def test_weights_that_are_not_loaded_as_the_config_has_them_are_not_denied(change):
+    given = {"engine": {"name": "vllm", "version": "0.27.0"}, "on": "RTX3060-12GB", "maxModelLen": 1024}
+    denied(ours(shapes.VISION, **given), "weights-too-large")
+    assert ours(shapes.VISION, **given, **change).admitted

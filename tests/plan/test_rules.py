@@ -154,3 +154,12 @@ def test_findings_hide_keys_and_come_all_at_once(resolve):
     resolution = resolve(args=["--api-key=sk-secret", "sk-secret"], maxModelLen="64K", parallelism={"tensor": 3})
     assert rules(resolution) >= {"stray-argument", "context-too-long", "heads-not-divisible"}
     assert "sk-secret" not in str(resolution.findings)
+
+
+def test_an_override_of_rope_holds_under_either_name_and_at_any_depth():
+    yarn = {"rope_type": "yarn", "factor": 2.0, "original_max_position_embeddings": 40960}
+    stored = ModelFacts(shapes.DENSE | {"rope_scaling": {"rope_type": "llama3", "factor": 8.0}})
+    assert model_limit(stored.with_overrides({"rope_parameters": yarn})) == 81920
+    nested = ModelFacts({"text_config": shapes.DENSE | {"rope_scaling": yarn}})
+    changed = nested.with_overrides({"text_config": {"rope_parameters": {"factor": 4.0}}})
+    assert (model_limit(changed), model_limit(changed, scale_yarn=False)) == (163840, 40960)

@@ -54,6 +54,7 @@ def describe_flag(action: argparse.Action, name: str, names: list[str]) -> dict[
         flag["nullable"] = attempt(convert, "None") is None
         flag["nargs"] = action.nargs
         flag["choices"] = sorted(str(choice) for choice in action.choices or () if choice not in (None, "None"))
+        flag["folded"] = attempt(convert, "A-b") == "a_b"
     flag["also"] = [spelling for spelling in names if spelling != name and spelling not in off]
     flag["off"] = off
     if action.dest != name[2:].replace("-", "_"):
@@ -120,7 +121,8 @@ def describe_keys(path: str, cls: Any) -> Iterator[tuple[str, dict[str, Any]]]:
     validators = cls.__pydantic_decorators__.field_validators.values()
     rewritten = {name for item in validators if item.info.mode in ("before", "plain") for name in item.info.fields}
     for name, info in fields_of(cls).items():
-        unchecked = name in rewritten or any("SkipValidation" in repr(item) for item in info.metadata)
+        is_skipped = any("SkipValidation" in repr(item) for item in info.metadata)
+        unchecked = name in rewritten or "*" in rewritten or is_skipped
         nested = dataclass_in(info.annotation)
         if nested and fields_of(nested) and (name == "pass_config" or not unchecked) and path.count(".") == 0:
             yield from describe_keys(f"{path}.{name}", nested)

@@ -40,7 +40,7 @@ class CacheShape:
 def cache_shape(model: ModelFacts, element: float, tensor: int, *, fp8_index: bool) -> CacheShape | None:
     """None if the config lacks the shapes. With `fp8_index`, an indexer keeps its keys in one byte each."""
     kinds = model.layer_kinds
-    if not kinds or (not model.is_hybrid and not (model.head_size and model.num_kv_heads)):
+    if not kinds or (not model.is_hybrid and not (model.head_size and model.num_kv_heads)) or _has_unread_layers(model):
         return None
     per_token: dict[LayerKind, float] = dict.fromkeys(LayerKind, 0.0)
     layer_bytes = {kind: _token_bytes(model, kind, element, tensor) for kind in set(kinds)}
@@ -69,6 +69,13 @@ def cache_shape(model: ModelFacts, element: float, tensor: int, *, fp8_index: bo
         state_bytes=recurrent * _state_bytes(model) // tensor,
         state_groups=max(1, round(recurrent / attending)) if attending else 1,
     )
+
+
+def _has_unread_layers(model: ModelFacts) -> bool:
+    """Whether the config, in terms of its own, may give layers fewer KV heads or no attention at all."""
+    keys = [key for key, value in model.text.items() if value]
+    has_states = any(key.startswith(("mamba_", "conv_L")) for key in keys)
+    return "block_configs" in keys or "attn_config" in keys or (has_states and not model.is_hybrid)
 
 
 def _token_bytes(model: ModelFacts, kind: LayerKind, element: float, tensor: int) -> float:

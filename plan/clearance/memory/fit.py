@@ -17,11 +17,11 @@ CACHE = rule("kv-cache-too-small", "memory", "error", "The cache cannot hold one
 TIGHT = rule("memory-tight", "memory", "warning", "By an estimate, the weights and one full request do not fit.")
 UNCHECKED = rule("memory-unchecked", "memory", "unchecked", "Some of the memory that will be used is not counted.")
 
+_WATCH = "watch the engine's memory on its first start"
+_SPLITTING = ("tensor_parallel_size", "pipeline_parallel_size", "data_parallel_size")
 # A bound is proof only when none of these is in doubt.
 _DECIDING = (
-    "tensor_parallel_size",
-    "pipeline_parallel_size",
-    "data_parallel_size",
+    *_SPLITTING,
     "dtype",
     "quantization",
     "cpu_offload_gb",
@@ -62,6 +62,13 @@ def figures(used: Footprint, plan: Plan) -> Memory:
 
 def fit(case: Case, plan: Plan) -> tuple[Plan, list[Finding]]:
     """Add the memory figures to a prediction of vLLM, and lower a context length of `auto` to what fits."""
+    settings = case.settings
+    if settings.get("mm_encoder_only") or settings.get("convert") == "mm_encoder_only":
+        message = "only the encoder is loaded, and its memory is not counted"
+        return plan, [UNCHECKED(settings.field("mm_encoder_only"), message, _WATCH)]
+    if hidden := next((key for key in _SPLITTING if key in settings and not settings.known(key)), None):
+        message = f"{settings.name(hidden)} is not known, and so nor is each GPU's share of the model"
+        return plan, [UNCHECKED(settings.field(hidden), message, _WATCH)]
     used = footprint(case, plan)
     if used is None:
         return replace(plan, memory=estimate(case, plan)), unknown_shapes(case)
@@ -78,7 +85,7 @@ def unknown_shapes(case: Case) -> list[Finding]:
     if case.model is None:
         return []  # reported with the missing facts
     message = "the model's config lacks the usual shapes, so the weights and the cache are not counted"
-    return [UNCHECKED(case.workload.path("model"), message, "watch the engine's memory on its first start")]
+    return [UNCHECKED(case.workload.path("model"), message, _WATCH)]
 
 
 def check_fit(case: Case, plan: Plan, used: Footprint) -> list[Finding]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from clearance.case import Case
 from clearance.memory.cache import CacheShape, cache_shape
 from clearance.memory.parameters import vision_tower
-from clearance.memory.weights import Bytes, weights_bytes
+from clearance.memory.weights import UNREAD_METHOD, Bytes, weights_bytes
 from clearance.model import ModelFacts
 from clearance.plan import Plan
 from clearance.rules.dtype import BYTES
@@ -62,9 +62,7 @@ def _weights(case: Case, model: ModelFacts, plan: Plan, tensor: int) -> Bytes | 
     element = BYTES.get(plan.dtype or "", 2)
     ranks = tensor * rank_count(case, "pipeline_parallel_size")
     expert_ranks = ranks * rank_count(case, "data_parallel_size") * rank_count(case, "prefill_context_parallel_size")
-    packed = settings.get("load_format") in ("bitsandbytes", "gguf")
-    quantization = settings.get("load_format") if packed else settings.get("quantization")
-    weights = weights_bytes(model, element, ranks=ranks, expert_ranks=expert_ranks, quantization=quantization)
+    weights = weights_bytes(model, element, ranks=ranks, expert_ranks=expert_ranks, quantization=_quantization(case))
     if weights is None:
         return None
     if plan.engine == "clearance" and plan.attention_backend == "CPU" and model.quantization:
@@ -76,6 +74,16 @@ def _weights(case: Case, model: ModelFacts, plan: Plan, tensor: int) -> Bytes | 
     offload = settings.get("cpu_offload_gb", 0)
     offloaded = int(offload * GIB) if isinstance(offload, int | float) and 0 < offload < 2**20 else 0
     return Bytes(max(weights.least - offloaded, 0), max(weights.likely - offloaded, 0))
+
+
+def _quantization(case: Case) -> str | None:
+    """What the command line says of the weights' format, beyond the config."""
+    settings = case.settings
+    if settings.get("load_format") in ("bitsandbytes", "gguf"):
+        return str(settings.get("load_format"))
+    is_gguf = "gguf" in (case.reading.model or "").lower()  # its config is that of the unquantised model
+    is_unread = is_gguf or settings.section("quantization_config")
+    return UNREAD_METHOD if is_unread else settings.get("quantization")
 
 
 def _cache(case: Case, model: ModelFacts, plan: Plan, tensor: int) -> CacheShape | None:
@@ -107,7 +115,8 @@ def _kv_element(case: Case, model: ModelFacts, plan: Plan) -> float:
         return BYTES[name]
     if name != "auto":
         return 1 if "8" in name and "turbo" not in name else 0.375
-    if plan.engine != "clearance" and (model.quantization.get("kv_cache_scheme") or _may_get_fp8(case, model, plan)):
+    may_name_fp8 = model.quantization.get("kv_cache_scheme") or (model.has_quantization_file and not model.quantization)
+    if plan.engine != "clearance" and (may_name_fp8 or _may_get_fp8(case, model, plan)):
         return 1
     return BYTES.get(plan.dtype or "", 2)
 

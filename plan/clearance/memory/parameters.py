@@ -37,7 +37,7 @@ def count_parameters(model: ModelFacts) -> Parameters | None:
     blocks = [index for index in range(len(model.layer_kinds)) if _has_feed_forward(model, index)]
     sparse = sum(_has_experts(model, index) for index in blocks) if model.num_experts else 0
     dense += matrices * hidden * ((len(blocks) - sparse) * dense_width + sparse * shared_width)
-    expert_input = model.number("moe_latent_size") or hidden
+    expert_input = model.number("moe_latent_size", "moe_hidden_size") or hidden
     experts = sparse * model.num_experts * matrices * expert_input * expert_width
 
     tied = model.text.get("tie_word_embeddings", model.config.get("tie_word_embeddings", model.num_experts == 0))

@@ -9,14 +9,16 @@ from clearance.memory.parameters import count_parameters
 from clearance.model import ModelFacts
 
 _FLOAT_BYTES = {"F32": 4, "BF16": 2, "F16": 2}
-_FEWEST_BITS = 1.5  # for a quantisation that we cannot read
+UNREAD_METHOD = "unknown"  # a quantisation that we cannot read
+_FEWEST_BITS = 1.5  # what such a one takes
 
 _PLAIN_EMBEDDINGS = ("fp8", "fbgemm_fp8", "mxfp4", "awq")  # these quantise neither the embeddings nor the head
 
 # Families whose shapes `count_parameters` is known to read rightly, so that nearly all of its count is certain.
 _COUNTED = (
     "llama",
-    "qwen",
+    "qwen2",
+    "qwen3",
     "mistral",
     "mixtral",
     "gemma",
@@ -48,9 +50,11 @@ def weights_bytes(
     model: ModelFacts, element: int, *, ranks: int, expert_ranks: int, quantization: str | None = None
 ) -> Bytes | None:
     """`element` is the size of an unquantised weight. `quantization` is applied while loading, if it is named."""
-    section = model.quantization or ({"quant_method": quantization} if quantization else {})
     counted = count_parameters(model)
-    stored = _stored_bytes(model, element) if not section or model.quantization else None
+    is_stored_so = model.quantization or model.has_quantization_file or not quantization
+    stored = _stored_bytes(model, element) if is_stored_so else None
+    method = quantization or (UNREAD_METHOD if model.has_quantization_file else None)
+    section = model.quantization or ({"quant_method": method} if method else {})
     if counted is None:
         return None if stored is None else Bytes(int(0.7 * stored / expert_ranks), stored // ranks)
 

@@ -94,4 +94,6 @@ _READERS: Mapping[str, Callable[[Any], Any]] = {
     "compilation_config.cudagraph_mode": _graph_mode,
     "compilation_config.mode": _compilation_mode,
     "attention_backend": lambda value: str(value).upper(),
+    "quantization": lambda value: str(value).lower(),
+    "load_format": lambda value: str(value).lower(),
 }

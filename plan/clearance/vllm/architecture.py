@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from clearance.containers import mapping
 from clearance.findings import Finding, Severity, rule
 from clearance.memory.parameters import vision_tower
 from clearance.rules.parallelism import HEADS, splits_evenly
@@ -12,6 +13,7 @@ from clearance.vllm.scenario import Scenario
 UNKNOWN = rule("architecture-unknown", "model", "error", "The release does not have the model's architecture.")
 NO_PIPELINE = rule("pipeline-unsupported", "parallelism", "error", "The architecture cannot be split into stages.")
 NO_LORA = rule("lora-unsupported", "model", "warning", "The architecture does not declare support for LoRA adapters.")
+REMOTE_CODE = rule("remote-code-needed", "model", "warning", "The model brings code that vLLM is not told to trust.")
 NO_COMPILE = rule("compilation-unsupported", "graph", "error", "The architecture runs only in compilation mode 0.")
 CONTEXT_RANKS = rule(
     "context-parallel-invalid", "parallelism", "error", "Decode context parallelism does not fit the ranks or KV heads."
@@ -35,6 +37,16 @@ def architecture_exists(s: Scenario) -> Iterator[Finding]:
         yield UNKNOWN(s.case.workload.path("model"), message, fix or "try it by hand first", severity=Severity.WARNING)
     else:
         yield UNKNOWN(s.case.workload.path("model"), message, fix or "choose a model that vLLM supports")
+
+
+def remote_code_allowed(s: Scenario) -> Iterator[Finding]:
+    """Only a warning, since vLLM has config classes of its own for some such models."""
+    key, model = "trust_remote_code", s.model
+    if model is None or s.settings.get(key) or not s.is_sure(key) or s.settings.get("config_format") == "mistral":
+        return
+    if "AutoConfig" in mapping(model.config, "auto_map") and model.architecture not in stored("transformers"):
+        message = "the model's config is a class in its own repository, which vLLM may refuse to import"
+        yield REMOTE_CODE(s.settings.field(key), message, f"read that code, then {s.settings.fix(key, True)}")
 
 
 def pipeline_supported(s: Scenario) -> Iterator[Finding]:
@@ -64,9 +76,9 @@ def context_ranks_fit(s: Scenario) -> Iterator[Finding]:
 
 
 def vision_heads_divide(s: Scenario) -> Iterator[Finding]:
-    """Qwen's encoders are split like the language model, unless each rank gets a copy."""
+    """Qwen's and GLM's encoders are split like the language model, unless each rank gets a copy."""
     key, ranks = "mm_encoder_tp_mode", s.ranks("tensor")
-    if s.model is None or not s.model_type.startswith("qwen") or not s.takes("image"):
+    if s.model is None or not s.model_type.startswith(("qwen", "glm4v")) or not s.takes("image"):
         return
     heads = vision_tower(s.model).number("num_heads")
     if heads and heads % ranks and s.settings.get(key) != "data" and splits_evenly(s.model, ranks):
@@ -84,6 +96,7 @@ def compilation_possible(s: Scenario) -> Iterator[Finding]:
 
 RULES = (
     architecture_exists,
+    remote_code_allowed,
     pipeline_supported,
     lora_supported,
     context_ranks_fit,

@@ -236,6 +236,9 @@ class _Parser:
     def _report_stray(self, word: Word, before: Flag | None) -> None:
         if word.text.isspace() or word.text == "\\":
             message, fix = "a blank or a lone backslash is left as an argument", "end each line right at its backslash"
+        elif self.result.model == "serve":
+            message = f"`serve` is there twice, so it is taken for the model, and {shown(word.text)} is left over"
+            fix = "remove serve from the arguments: the command, or the image's entry point, already has it"
         elif before and before.kind == "switch":
             message, fix = f"{before.name} takes no value, so {shown(word.text)} is left over", _switch_fix(before)
         elif word.text.startswith("-"):
@@ -247,8 +250,11 @@ class _Parser:
     def flatten(self) -> None:
         for key, setting in list(self.result.given.items()):
             if isinstance(setting.value, dict):
-                self.result.objects[key] = self.result.given.pop(key).value
-                self._set_keys(key, setting.value, setting.flag or "")
+                values = self.result.given.pop(key).value
+                if key in self.table.dialect.dashed_keys:
+                    values = {name.replace("-", "_"): value for name, value in values.items()}
+                self.result.objects[key] = values
+                self._set_keys(key, values, setting.flag or "")
 
     def _set_keys(self, path: str, values: Mapping[str, Any], flag: str) -> None:
         section = self.table.keys.get(path)

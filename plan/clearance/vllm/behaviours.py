@@ -26,12 +26,15 @@ DOTTED_O_IS_CC = Span("0.12.0", "0.13.0")
 CONFIG_MAPPINGS = Span("0.16.0")
 SERVED_NAME_NEEDS_MODEL_FIRST = Span("0.17.0")
 SIZES_IN_JSON = Span("0.20.0")
+DASHED_SPECULATIVE_KEYS = Span("0.26.0")
 CONFIG_FALSE = Span("0.28.0")
 LOG_OUTPUTS_NEEDS_REQUESTS = Span("0.11.0")
 CUSTOM_OPS_ARE_CHECKED = Span("0.11.0")
 V0_FALLBACK = Span(before="0.11.0")
 V0_SWITCH_FAILS = Span("0.11.0", "0.11.1")
 CONNECTOR_REFUSES_EXPANDABLE = Span("0.21.0")
+SLEEP_REFUSES_EXPANDABLE = Span(before="0.20.1")  # gone by 0.21.0; the patch releases were not read
+INVARIANCE_NEEDS_BACKEND = Span("0.13.0", "0.20.0")
 VISION_HEADS_MUST_DIVIDE = Span(before="0.26.0")  # later, some encoders are copied instead
 
 # Graph modes
@@ -159,6 +162,18 @@ ALIGN_MODE = Span("0.15.0")
 ALIGN_NEEDS_CHUNKS = Span("0.15.0", "0.35.0")
 ALIGN_REFUSES_SPECULATION = Span("0.15.0", "0.17.0")
 ALIGN_BLOCK_WITHIN_BUDGET = Span("0.15.0", "0.27.0")
+
+# The manager that keeps several kinds of cache
+MANAGER_IS_NEEDED = Span("0.11.0")  # by hybrid models; before, they could fall back to the V0 engine
+EVENTS_TURN_MANAGER_OFF = Span(before="0.20.0")
+ANY_CONNECTOR_TURNS_MANAGER_OFF = Span(before="0.22.0")
+OFFLOADING_REFUSES_MANAGER = Span("0.14.0", "0.21.0")
+CONNECTORS_WITH_MANAGER = {
+    "NixlConnector": Span("0.18.0"),
+    "SimpleCPUOffloadConnector": Span("0.19.0"),
+    "MooncakeConnector": Span("0.20.0"),
+    "OffloadingConnector": Span("0.21.0"),
+}
 
 # Speculation
 DRAFT_MODELS = Span("0.15.0")

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 from clearance.findings import Category, Finding, rule
 from clearance.vllm import behaviours as b
+from clearance.vllm.attention import named_backend
+from clearance.vllm.command import BACKEND_VARIABLE
 from clearance.vllm.early_backends import V0_ENGINE
 from clearance.vllm.hybrid import caches_prefixes
 from clearance.vllm.scenario import Scenario
@@ -13,12 +15,15 @@ BALANCING = rule("expert-balancing-invalid", "parallelism", "error", "Expert loa
 OVERLAP = rule("batch-overlap-unsupported", "parallelism", "error", "Dual-batch overlap needs another all-to-all.")
 LAYOUT = rule("rank-layout-invalid", "parallelism", "error", "A count or rank does not fit the nodes or data ranks.")
 ADAPTER_SLOTS = rule("lora-slots-too-few", "arguments", "error", "Fewer LoRA adapters are kept than run in a batch.")
-ALLOCATOR = rule("connector-allocator-conflict", "pod", "error", "A KV connector cannot use expandable segments.")
+ALLOCATOR = rule(
+    "connector-allocator-conflict", "pod", "error", "A KV connector, or sleep mode, cannot use expandable segments."
+)
 
 EPLB, REDUNDANT, EXPERTS = "enable_eplb", "eplb_config.num_redundant_experts", "enable_expert_parallel"
 CONNECTOR, ROLE = "kv_transfer_config.kv_connector", "kv_transfer_config.kv_role"
 ALLOCATOR_VARIABLE = "PYTORCH_CUDA_ALLOC_CONF"
 
+_PLAIN_SEGMENTS = f"remove expandable_segments:True from {ALLOCATOR_VARIABLE}"
 _SIZES = tuple(f"{kind}_parallel_size" for kind in ("tensor", "pipeline", "data", "prefill_context"))
 _OVERLAPPING = ("deepep_", "nixl_ep", "mooncake_ep")
 
@@ -93,8 +98,24 @@ def connector_usable(s: Scenario) -> Iterator[Finding]:
     is_exempt = any(map(s.settings.get, exempting)) or not s.is_sure(*exempting)
     if "expandable_segments:True" in allocator and s.has(b.CONNECTOR_REFUSES_EXPANDABLE) and not is_exempt:
         message = f"{s.engine} refuses {connector} with expandable segments, which move the memory that it registers"
-        fix = f"remove expandable_segments:True from {ALLOCATOR_VARIABLE}"
-        yield ALLOCATOR(s.case.workload.path("env"), message, fix)
+        yield ALLOCATOR(s.case.workload.path("env"), message, _PLAIN_SEGMENTS)
+
+
+def sleep_has_allocator(s: Scenario) -> Iterator[Finding]:
+    is_expandable = "expandable_segments:True" in (s.case.workload.env.get(ALLOCATOR_VARIABLE) or "")
+    if is_expandable and s.settings.get("enable_sleep_mode") and s.has(b.SLEEP_REFUSES_EXPANDABLE):
+        message = f"{s.engine} refuses sleep mode with expandable segments"
+        yield ALLOCATOR(s.case.workload.path("env"), message, _PLAIN_SEGMENTS)
+
+
+def invariance_has_backend(s: Scenario) -> Iterator[Finding]:
+    key = "attention_backend"
+    is_on = s.case.workload.env.get("VLLM_BATCH_INVARIANT") == "1" and s.has(b.INVARIANCE_NEEDS_BACKEND)
+    if is_on and s.capability and named_backend(s) is None:
+        message = f"with VLLM_BATCH_INVARIANT=1, {s.engine} does not choose an attention backend"
+        backend = "TRITON_MLA" if s.model and s.model.is_mla else "FLASH_ATTN"
+        variables = [BACKEND_VARIABLE] if BACKEND_VARIABLE in s.release.names("variable") else []
+        yield from s.hedged([s.report(NEEDS_FLAG, key, message, backend)], key, "attention_config.backend", *variables)
 
 
 def old_engine_exists(s: Scenario) -> Iterator[Finding]:
@@ -117,5 +138,7 @@ RULES = (
     ranks_fit_nodes,
     adapters_kept,
     connector_usable,
+    sleep_has_allocator,
+    invariance_has_backend,
     old_engine_exists,
 )

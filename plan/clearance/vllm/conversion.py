@@ -82,7 +82,7 @@ def from_text(flag: Flag, text: str, *, sizes_in_json: bool = True) -> Any:
         if size is None and not re.fullmatch(r"\s*\+?\d+(_\d+)*\s*", text):
             raise BadValue(f"{shown(text)} is not a size", "write a whole number, or one such as 16K (16,384) or 1.5k")
         return _checked(flag, _integer(text) if size is None else size)
-    return from_json(flag, text)
+    return from_json(flag, text.lower().replace("-", "_") if flag.folded else text)
 
 
 def read_json(text: str, *, sizes: bool = False) -> Any:

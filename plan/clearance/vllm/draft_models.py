@@ -177,7 +177,7 @@ def draft_context(s: Scenario, draft: Drafting, context: int | None) -> tuple[in
     for owner, limit in (("draft's", own), ("target's", context)):
         if asked and limit and asked > limit:
             message = f"the drafter's context of {asked:,} tokens is above the {owner} {limit:,}"
-            return context, [s.report(CONTEXT, DRAFT_LENGTH, message, limit)]
+            return context, [s.report(CONTEXT, DRAFT_LENGTH, message, min(limit, context or limit))]
     limit = asked or own
     if not (s.has(b.DRAFT_LIMITS_CONTEXT) and has_own and limit and context and limit < context):
         return context, []

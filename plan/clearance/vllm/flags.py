@@ -22,6 +22,7 @@ class Flag:
     choices: Sequence[str] = ()
     nargs: str | int | None = None  # as in argparse
     nullable: bool = False  # takes the word None
+    folded: bool = False  # its value is read in either case, and with dashes for underscores
     dest: str = ""  # where the setting's key is not the name with underscores
     unknown: Literal["refused", "ignored"] = "refused"  # what an object does with a key that it lacks
     ge: float | None = None
@@ -50,6 +51,7 @@ class Dialect:
     sizes_in_json: bool = True  # 16K as a value inside JSON, or of a dotted key
     config_mappings: bool = True  # a mapping in a --config file becomes JSON
     config_false: bool = True  # `key: false` in a --config file becomes --no-key
+    dashed_keys: Sequence[str] = ("speculative_config",)  # the JSON flags whose keys may have dashes for underscores
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from clearance.vllm.scenario import Scenario
 
 MISMATCH = rule("kv-dtype-mismatch", "dtype", "error", "A 16-bit KV cache type differs from the model's dtype.")
 UNFIT = rule("kv-dtype-unsupported", "dtype", "error", "The model or checkpoint cannot use this KV cache type.")
+NOT_FREE = rule("memory-share-not-free", "memory", "error", "The whole GPU is asked for, and CUDA itself holds some.")
 
 KEY = "kv_cache_dtype"
 
@@ -77,4 +78,12 @@ def deepseek_v4_has_fp8(s: Scenario, dtype: str | None) -> Iterator[Finding]:
         yield s.report(UNFIT, KEY, message, "fp8", proven=s.is_sure("attention_backend"))
 
 
-RULES = (type_exists, type_matches_model, scales_fit_type, deepseek_v4_has_fp8)
+def share_is_free(s: Scenario, dtype: str | None) -> Iterator[Finding]:
+    """vLLM wants its share to be free after CUDA has taken its own few hundred MiB."""
+    key = "gpu_memory_utilization"
+    if s.settings.get(key) == 1 and s.capability and not s.has(b.EXTENSIBLE_CACHE):
+        message = f"{s.engine} stops unless its share of the GPU is free, and all of it never is"
+        yield s.report(NOT_FREE, key, message, 0.95)
+
+
+RULES = (share_is_free, type_exists, type_matches_model, scales_fit_type, deepseek_v4_has_fp8)

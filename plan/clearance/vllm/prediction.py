@@ -12,6 +12,7 @@ from clearance.vllm import (
     architecture,
     attention,
     batching,
+    cache_manager,
     combinations,
     command,
     defects,
@@ -50,7 +51,7 @@ def predict(case: Case) -> Prediction:
 
 def simulate(s: Scenario) -> tuple[defects.Evidence, list[Finding]]:
     """The stages are in vLLM's own order, since each takes values from those before it."""
-    checks = (*server.RULES, *combinations.RULES, *architecture.RULES, *quantization.RULES)
+    checks = (*server.RULES, *combinations.RULES, *cache_manager.RULES, *architecture.RULES, *quantization.RULES)
     findings = [found for check in checks for found in check(s)]
     dtype, about_dtype = choose_dtype(s.case, pooling=s.is_pooling)
     findings += quantization.dtype_has_kernels(s, dtype)

@@ -46,8 +46,8 @@ def method_matches_checkpoint(s: Scenario) -> Iterator[Finding]:
     stored = s.model.quant_method
     if stored in _FORMATS and stored != asked:
         yield s.report(MISMATCH, KEY, f"the checkpoint is quantised with {stored}, not {asked}")
-    elif stored is None and asked in ("awq", "gptq", "modelopt", "modelopt_fp4"):
-        # Older checkpoints keep their quantisation in a file of its own.
+    elif stored is None and asked in ("awq", "gptq", "modelopt", "modelopt_fp4") and not s.model.has_quantization_file:
+        # Such a file may still be there, where only the config was copied.
         message = f"{asked} needs a checkpoint that is already quantised, and this one's config shows none"
         yield s.report(MISMATCH, KEY, message, proven=False)
 

@@ -146,6 +146,7 @@ class Release:
             sizes_in_json=self.has(b.SIZES_IN_JSON),
             config_mappings=self.has(b.CONFIG_MAPPINGS),
             config_false=self.has(b.CONFIG_FALSE),
+            dashed_keys=("speculative_config",) * self.has(b.DASHED_SPECULATIVE_KEYS),
         )
 
 

@@ -2,7 +2,7 @@ import pytest
 
 from clearance.settings import UNKNOWN
 from tests.plan.resolving import denied, found, rules
-from tests.plan.vllm.serving import clean, plain, serve
+from tests.plan.vllm.serving import LATENT, clean, plain, serve
 
 SIZES = "compilation_config.cudagraph_capture_sizes"
 
@@ -203,3 +203,35 @@ def test_a_variable_that_the_release_dropped_warns():
     resolution = serve(env=env)
     assert found(resolution, "variable-ignored", "warning").fix == "set attentionBackend: TRITON_ATTN"
     assert resolution.plan.attention_backend == "FLASH_ATTN"
+
+
+@pytest.mark.parametrize(
+    ("version", "line", "key", "value"),
+    [
+        ("0.19.0", "--moe-backend FLASHINFER_CUTLASS", "moe_backend", "flashinfer_cutlass"),
+        ("0.35.0", "--linear-backend Deep-Gemm", "linear_backend", "deep_gemm"),
+        ("0.10.2", "--quantization FP8", "quantization", "fp8"),
+        ("0.19.0", "--load-format BitsAndBytes", "load_format", "bitsandbytes"),
+        ("0.27.0", "--ir-op-priority.rms_norm=vllm_c,native", "ir_op_priority.rms_norm", "vllm_c,native"),
+    ],
+)
+def test_a_value_that_vllm_respells_is_admitted(version, line, key, value):
+    resolution = serve(line, version)
+    clean(resolution)
+    assert resolution.settings.get(key) == value
+
+
+def test_speculative_keys_take_dashes_where_the_release_does():
+    line = "--speculative-config.method ngram --speculative-config.num-speculative-tokens 3"
+    assert clean(serve(line, "0.26.0")).drafter.num_tokens == 3
+    assert denied(serve(line, "0.25.0"), "unknown-key").fix == "use num_speculative_tokens"
+
+
+def test_a_repeated_serve_is_blamed_and_not_the_model():
+    assert denied(plain("serve org/model"), "stray-argument").fix.startswith("remove serve")
+
+
+def test_a_hidden_number_of_ranks_is_not_taken_for_one():
+    resolution = serve("--enable-expert-parallel -dp $(SIZE)", config=LATENT)
+    assert rules(resolution) == {"memory-unchecked"}
+    assert resolution.plan.memory.weights_bytes is None

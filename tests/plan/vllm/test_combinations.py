@@ -184,3 +184,44 @@ def test_the_check_in_a_pod_denies_what_it_can_no_longer_pin(clearance, tmp_path
         return clearance("check", "--spec", json.dumps(resource.with_pins(spec, pinned)), "--models", tmp_path)[0]
 
     assert (status({}), status(admitted.pinned)) == (1, 0)
+
+
+LMCACHE = BOTH_ROLES.replace("NixlConnector", "LMCacheConnectorV1")
+EVENTS = "--kv-events-config.enable_kv_cache_events true"
+
+
+@pytest.mark.parametrize(
+    ("line", "refused", "taken"),
+    [
+        (BOTH_ROLES, "0.21.0", "0.22.0"),
+        (EVENTS, "0.19.0", "0.20.0"),
+        (LMCACHE, "0.35.0", None),
+        ("--disable-hybrid-kv-cache-manager", "0.35.0", None),
+    ],
+)
+def test_a_hybrid_model_needs_its_cache_manager(line, refused, taken):
+    denied(serve(line, refused, HYBRID), "hybrid-cache-manager-off")
+    clean(serve(line, refused))
+    if taken:
+        clean(serve(line, taken, HYBRID))
+
+
+@pytest.mark.parametrize(
+    ("rule", "line", "config", "env"),
+    [
+        ("hybrid-cache-manager-off", BOTH_ROLES, HYBRID, {}),
+        ("flag-needs-another", "--kv-offloading-size 16", shapes.DENSE, {}),
+        ("flag-needs-another", "", shapes.DENSE, {"VLLM_BATCH_INVARIANT": "1"}),
+        ("memory-share-not-free", "--gpu-memory-utilization 1.0", shapes.DENSE, {}),
+    ],
+)
+def test_the_fix_is_admitted_when_typed(rule, line, config, env):
+    fix = denied(plain(f"org/model {line}", config=config, env=env), rule).fix
+    clean(plain(f"org/model {line} {fix.removeprefix('set ')}", config=config, env=env))
+    clean(plain(f"org/model {line}", "0.35.0", config=config, env=env))
+
+
+def test_sleep_mode_refuses_expandable_segments_in_early_releases():
+    env = {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}
+    denied(serve("--enable-sleep-mode", env=env), "connector-allocator-conflict")
+    clean(serve("--enable-sleep-mode", "0.21.0", env=env))

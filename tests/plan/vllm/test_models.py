@@ -114,3 +114,17 @@ def test_a_parser_plugin_may_bring_the_parser():
 
 def test_a_kv_connector_is_said_to_be_unchecked():
     found(serve("--kv-transfer-config.kv_connector NixlConnector"), "connector-unchecked", "unchecked")
+
+
+def test_a_model_with_its_own_config_class_needs_trust():
+    remote = {"auto_map": {"AutoConfig": "own.Config"}}
+    config = shapes.DENSE | remote | {"architectures": ["InternLM2ForCausalLM"]}
+    found(serve(config=config), "remote-code-needed", "warning")
+    assert "remote-code-needed" not in rules(serve("--trust-remote-code", config=config))
+    assert "remote-code-needed" not in rules(serve(config=shapes.DENSE | remote))  # Transformers has this one
+
+
+def test_glms_vision_heads_must_divide_too():
+    config = shapes.with_vision("Glm4vForConditionalGeneration", "glm4v", shapes.DENSE, {"num_heads": 12})
+    denied(serve("-tp 8", config=config), "heads-not-divisible")
+    clean(serve("-tp 8 --mm-encoder-tp-mode data", config=config))

@@ -128,3 +128,8 @@ def test_a_short_draft_shortens_the_targets_context_from_0_33():
     resolution = serve(line, "0.33.0", **SHORT)
     found(resolution, "draft-shortens-context", "adjustment")
     assert resolution.plan.max_model_len == 4096
+
+
+def test_the_fix_for_a_long_draft_context_fits_both_models():
+    line = "--max-model-len 16000" + speculating("draft_model", model="org/draft", max_model_len=50000)
+    assert "16000" in denied(serve(line, draft=shapes.DRAFT), "draft-context-invalid").fix
