@@ -6,18 +6,20 @@ import time
 import zlib
 from collections.abc import Collection
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
+from clearance.values import MIB
 from clearance_runtime.errors import StartupError
 from clearance_runtime.loading.files import shard_names
 
 logger = logging.getLogger(__name__)
 
 PROGRESS_SECONDS = 2.0
+MAPPED_BYTES = 128 * MIB
 
 
 class Checkpoint(Protocol):
@@ -42,9 +44,14 @@ def weight_files(folder: Path) -> list[Path]:
 
 
 class FileCheckpoint:
-    """Maps a file anew for each tensor: a mapping that stayed open would keep every page that it had touched."""
+    """Maps its files anew after every `MAPPED_BYTES`, since a mapping keeps every page that it has touched.
+
+    Not for every tensor: opening a file parses its header, which lists thousands where each expert has its own.
+    """
 
     def __init__(self, folder: Path) -> None:
+        self._mapped: dict[Path, Any] = {}
+        self._mapped_bytes = 0
         self._unpickled: dict[Path, dict[str, Tensor]] = {}
         self._files = {name: path for path in weight_files(folder) for name in self._list(path)}
         self._read: set[str] = set()
@@ -58,16 +65,20 @@ class FileCheckpoint:
         if name not in self._files:
             raise StartupError("InvalidModel", f"the checkpoint has no tensor {name}")
         path = self._files[name]
-        tensor: Tensor
-        if path.suffix == ".safetensors":
-            with safe_open(path, "pt") as file:
-                tensor = file.get_tensor(name)
-        else:
-            tensor = self._take_pickled(path, name)
+        tensor = self._take_mapped(path, name) if path.suffix == ".safetensors" else self._take_pickled(path, name)
         if tuple(tensor.shape) != shape:
             found = list(tensor.shape)
             raise StartupError("InvalidModel", f"{name} has shape {found}, but config.json implies {list(shape)}")
         self._report(name)
+        return tensor
+
+    def _take_mapped(self, path: Path, name: str) -> Tensor:
+        if path not in self._mapped:
+            self._mapped[path] = safe_open(path, "pt")
+        tensor: Tensor = self._mapped[path].get_tensor(name)
+        self._mapped_bytes += tensor.nbytes
+        if self._mapped_bytes >= MAPPED_BYTES:
+            self._mapped, self._mapped_bytes = {}, 0
         return tensor
 
     def _take_pickled(self, path: Path, name: str) -> Tensor:

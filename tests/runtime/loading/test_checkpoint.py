@@ -4,6 +4,7 @@ import os
 
 import pytest
 import torch
+from safetensors.torch import save_file
 
 from clearance_runtime.errors import StartupError
 from clearance_runtime.loading import checkpoint
@@ -61,6 +62,17 @@ def test_the_file_is_not_needed_once_loaded(tmp_path):
     with open("/proc/self/maps") as mappings:
         assert str(tmp_path) not in mappings.read()
     assert_matches(model, PROMPTS, generate(engine, PROMPTS, 4))
+
+
+def test_small_tensors_share_a_mapping_until_it_has_given_its_limit(tmp_path, monkeypatch):
+    tensors = {str(index): torch.full((25,), float(index)) for index in range(40)}
+    save_file(tensors, tmp_path / "model.safetensors")
+    files, opened, safe_open = checkpoint.FileCheckpoint(tmp_path), [], checkpoint.safe_open
+    monkeypatch.setattr(checkpoint, "safe_open", lambda *args: opened.append(args) or safe_open(*args))
+    monkeypatch.setattr(checkpoint, "MAPPED_BYTES", 1000)
+    found = {name: files.read(name, (25,)) for name in tensors}
+    assert len(opened) == 4
+    torch.testing.assert_close(found, tensors)
 
 
 def truncate(path):
