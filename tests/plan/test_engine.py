@@ -46,6 +46,11 @@ def speculative(method, model=None, tokens=2, **more):
         (shapes.HYBRID, {"draft": shapes.HYBRID, **speculative("draft_model", "org/draft")}, "engine-draft-model"),
         (shapes.VISION, {"parallelism": {"tensor": 32}}, "heads-not-divisible"),
         (shapes.DENSE, {"args": ["--mm-processor-kwargs.max_pixels", "4096"]}, "engine-encoder"),
+        (shapes.TILED_VISION, {"args": ["--mm-processor-kwargs.max_pixels", "4096"]}, "engine-encoder"),
+        (shapes.TILED_VISION, {"args": ["--mm-processor-kwargs.size.shortest_edge", "512"]}, "engine-encoder"),
+        (shapes.VISION, {"args": ["--mm-processor-kwargs.do_image_splitting", "false"]}, "engine-encoder"),
+        (shapes.VISION, {"args": ["--mm-processor-kwargs", '{"size": 448}']}, "engine-encoder"),
+        (shapes.VISION, {"args": ["--mm-processor-kwargs", '{"size": {"longest_edge": 0}}']}, "engine-encoder"),
         (shapes.DENSE, {"compilation": GRAPHS_ON}, "engine-encoder"),
         (shapes.VISION, {"compilation": {"encoder": {"tokenBudgets": [8], "maxItemsPerBatch": 9}}}, "engine-encoder"),
         (shapes.VISION, {"args": ["-cc.encoder_cudagraph_token_budgets", "[0]"]}, "engine-encoder"),
@@ -72,6 +77,21 @@ def test_dtypes_follow_the_platform(on, stored, dtype, kv_dtype):
 def test_default_limits_make_room_for_each_other():
     assert ours(maxNumBatchedTokens=30, **speculative("ngram")).plan.max_num_seqs == 10
     assert ours(on="L40S", maxNumSeqs=1000, **speculative("ngram")).plan.max_num_batched_tokens == 3000
+
+
+@pytest.mark.parametrize(
+    ("depth", "head", "rule"),
+    [
+        (40, {"eagle_aux_hidden_state_layer_ids": [2, 32, 61]}, "engine-draft-model"),  # Qwen3-32B's, on Qwen3-14B
+        (40, {"eagle_aux_hidden_state_layer_ids": ["2", None]}, "engine-draft-model"),
+        (5, {}, "engine-draft-model"),
+        (40, {"transformer_layer_config": shapes.DENSE | {"hidden_act": "gelu"}}, "engine-model"),
+        (40, {"transformer_layer_config": shapes.DENSE | {"rope_scaling": {"rope_type": "dynamic"}}}, "engine-model"),
+    ],
+)
+def test_an_eagle3_head_that_would_fail_after_the_weights_have_loaded_is_denied(depth, head, rule):
+    target = shapes.DENSE | {"num_hidden_layers": depth}
+    denied(ours(target, draft=shapes.EAGLE3 | head, **speculative("eagle3", "org/draft")), rule)
 
 
 def test_the_drafter_has_graphs_of_its_own():

@@ -1,12 +1,13 @@
 """Our engine's speculation, and the drafter's own graphs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from typing import Any
 
 from clearance.case import Case
 from clearance.engine import support
 from clearance.engine.caches import CONTEXT_LOWERED
-from clearance.engine.model_rules import model_faults
+from clearance.engine.model_rules import feature_faults, model_faults
 from clearance.findings import Finding, rule
 from clearance.graphs import GraphMode
 from clearance.model import ModelFacts
@@ -24,6 +25,7 @@ METHOD, MODEL, TOKENS, EAGER, LOOKUP_MIN, LOOKUP_MAX = (
     for key in ("method", "model", "num_speculative_tokens", "enforce_eager", "prompt_lookup_min", "prompt_lookup_max")
 )
 MAX_DRAFT_TOKENS = 64
+_LAYER_IDS = "eagle_aux_hidden_state_layer_ids"
 _WINDOW = (2, 5)  # the shortest and longest match that ngram looks for
 
 
@@ -70,6 +72,13 @@ def with_graphs(case: Case, drafter: Drafter, target: Graphs) -> Drafter:
     if drafter.num_tokens > 1:
         sizes |= {ceil_div(size, drafter.num_tokens + 1) for size in target.capture_sizes}
     return replace(drafter, graphs=Graphs(target.mode, tuple(sorted(sizes))))
+
+
+def auxiliary_layers(head: Mapping[str, Any], depth: int) -> tuple[int, ...] | None:
+    """The target's layers whose input an EAGLE-3 head was trained on. None if a target of this depth lacks them."""
+    layers = head.get(_LAYER_IDS) or [2, depth // 2, depth - 3]
+    exist = isinstance(layers, list) and all(type(layer) is int and 0 <= layer < depth for layer in layers)
+    return tuple(layers) if exist and layers == sorted(set(layers)) else None
 
 
 def _method(case: Case) -> str | None:
@@ -136,6 +145,11 @@ def _draft_faults(case: Case, draft: ModelFacts, eagle3: bool) -> Iterator[Findi
         elif target and draft.vocab_size != target.vocab_size:
             message = f"the head reads {draft.vocab_size} tokens, and the target has {target.vocab_size}"
             yield VOCABULARY(field, message, "choose a head that was trained for this model")
+        elif target and target.num_layers and auxiliary_layers(draft.config, target.num_layers) is None:
+            read = f"layers {named!s:.80}" if (named := draft.config.get(_LAYER_IDS)) else "three layers far apart"
+            message = f"the head reads {read}, and the target has {target.num_layers} layers"
+            yield MISMATCH(field, message, "choose a head that was trained for this model")
+        yield from feature_faults(draft, field)
         return
     yield from model_faults(draft, field)
     if draft.is_hybrid or draft.is_multimodal:

@@ -10,7 +10,7 @@ from clearance.model import ModelFacts
 from clearance.plan import Encoder
 from clearance.rules.parallelism import HEADS, tensor_size
 from clearance.settings import UNKNOWN
-from clearance.values import short_list
+from clearance.values import one_of, short_list
 
 INVALID = rule("engine-encoder", "encoder", "error", "Clearance's engine cannot run these encoder settings.")
 GRAPHS_OFF = rule("encoder-graphs-off", "encoder", "adjustment", "Encoder graph settings have no effect as given.")
@@ -20,6 +20,7 @@ BUDGETS = "compilation_config.encoder_cudagraph_token_budgets"
 ITEMS = "compilation_config.encoder_cudagraph_max_vision_items_per_batch"
 LIMITS = "limit_mm_per_prompt"
 TP_MODE = "mm_encoder_tp_mode"
+RESIZING = "mm_processor_kwargs"
 
 DEFAULT_IMAGES = 16
 MAX_BUDGETS, MAX_BUDGET = 64, 2**17
@@ -36,9 +37,10 @@ def choose_encoder(case: Case, backend: str | None, step_tokens: int | None) -> 
     if not sees or limits.get("image") == 0 or settings.get("language_model_only"):
         why = "images are turned off" if sees else f"{model.architecture} takes no images in Clearance's engine"
         asked = [key for key in (CUDAGRAPH, BUDGETS, ITEMS) if settings.get(key)] + [LIMITS] * any(limits.values())
-        asked += [f"mm_processor_kwargs.{key}" for key in settings.section("mm_processor_kwargs")]
+        asked += [f"{RESIZING}.{key}" for key in settings.section(RESIZING)]
         return None, [INVALID(settings.field(key), why, f"remove {settings.name(key)}") for key in asked]
 
+    findings += _resizing_faults(case, model)
     heads, ranks = vision_tower(model).number("num_attention_heads", "num_heads"), tensor_size(case)
     if heads and heads % ranks and settings.get(TP_MODE) != "data":
         message = f"{ranks} ranks do not divide the vision encoder's {heads} heads"
@@ -80,6 +82,22 @@ def _setting_faults(
         smallest = min(budgets or [MAX_BUDGET])
         message = f"{items} items cannot share the smallest budget, {smallest} tokens"
         yield INVALID(settings.field(ITEMS), message, settings.fix(ITEMS, smallest))
+
+
+def _resizing_faults(case: Case, model: ModelFacts) -> Iterator[Finding]:
+    """An image processor accepts any `size`, and then fails on every image."""
+    settings, tiled = case.settings, model.architecture in support.TILED_ARCHITECTURES
+    for name in ("min_pixels", "max_pixels") if tiled else ("do_image_splitting",):
+        if (key := f"{RESIZING}.{name}") in settings:
+            message = f"the image processor of {model.architecture} does not take {name}"
+            yield INVALID(settings.field(key), message, f"remove {settings.name(key)}")
+    key, edges = f"{RESIZING}.size", ("longest_edge",) if tiled else ("longest_edge", "shortest_edge")
+    if (size := settings.get(key)) is None:
+        return
+    given = size.items() if isinstance(size, dict) else ()
+    if not given or not all(edge in edges and type(pixels) is int and pixels > 0 for edge, pixels in given):
+        message = f"size must give {one_of(edges)} as a number of pixels above 0, not {size!s:.80}"
+        yield INVALID(settings.field(key), message, settings.fix(key, {"longest_edge": 1024 if tiled else 1024**2}))
 
 
 def _item_tokens(model: ModelFacts) -> int:

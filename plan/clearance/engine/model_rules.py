@@ -36,6 +36,11 @@ def model_faults(model: ModelFacts, field: str) -> Iterator[Finding]:
         return
     if not (model.layer_kinds and model.hidden_size and model.head_size and model.vocab_size):
         yield UNSUPPORTED_MODEL(field, "the config lacks its layers, heads, width or vocabulary", "repair config.json")
+    yield from feature_faults(model, field)
+
+
+def feature_faults(model: ModelFacts, field: str) -> Iterator[Finding]:
+    """Also for an EAGLE-3 head, which has no architecture of its own."""
     features = [f"{kind} layers" for kind in sorted(set(model.layer_kinds) - set(support.LAYER_KINDS))]
     features += [f"{kind} RoPE" for rope in rope_sections(model) if (kind := rope_type(rope)) not in support.ROPE_TYPES]
     features += [f"{key} {value!r}" for key, value in _odd_options(model)]

@@ -40,6 +40,9 @@ VISION_ARCHITECTURES = frozenset(
     }
 )
 
+# Of those, these cut an image into tiles of one size. The others keep it whole.
+TILED_ARCHITECTURES = frozenset({"Idefics3ForConditionalGeneration", "SmolVLMForConditionalGeneration"})
+
 Options = Mapping[str, tuple[object, ...]]
 
 # The values that a config may give these keys: in any model, by the start of its architecture, and in an encoder.

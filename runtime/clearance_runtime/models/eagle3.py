@@ -5,6 +5,7 @@ from functools import reduce
 import torch
 from torch import Tensor
 
+from clearance.engine.drafter import auxiliary_layers
 from clearance_kernels.ops.linear import linear
 from clearance_kernels.ops.rows import concat
 from clearance_runtime.errors import StartupError
@@ -19,20 +20,14 @@ from clearance_runtime.models.decoder import Decoder
 from clearance_runtime.models.llama import llama_layer
 
 
-def auxiliary_layers(config: Config, depth: int) -> tuple[int, ...]:
-    """The target's layers whose input the head was trained on: by default an early, a middle and a late one."""
-    layers = tuple(config.get("eagle_aux_hidden_state_layer_ids", (2, depth // 2, depth - 3)))
-    if list(layers) != sorted(set(layers)) or not all(0 <= layer < depth for layer in layers):
-        raise StartupError("InvalidModel", f"the EAGLE-3 head reads layers {list(layers)} of a model with {depth}")
-    return layers
-
-
 class Eagle3:
     def __init__(self, builder: Builder, target: Decoder) -> None:
         outer, config = builder.config, Config(builder.config["transformer_layer_config"])
         config.require("hidden_act", "silu")
         hidden, eps = config["hidden_size"], config.get("rms_norm_eps", 1e-6)
-        target.auxiliary_layers = auxiliary_layers(outer, len(target.layers))
+        if (layers := auxiliary_layers(outer.values, len(target.layers))) is None:
+            raise StartupError("InvalidModel", f"the EAGLE-3 head does not suit a model of {len(target.layers)} layers")
+        target.auxiliary_layers = layers
         count, width = len(target.auxiliary_layers), target.embedding.matrix.in_features
         gathered = count * width
         self.feature_width: int = hidden

@@ -14,6 +14,8 @@ from clearance_runtime.loading.config import Config
 from clearance_runtime.text.tokenizer import Tokenizer
 from clearance_runtime.vision.registry import has_tiles
 
+_PIXEL_LIMITS = {"shortest_edge": "min_pixels", "longest_edge": "max_pixels"}
+
 
 @dataclass(frozen=True)
 class Processed:
@@ -83,7 +85,10 @@ class GridProcessor:
     def __init__(self, folder: Path, config: Config, options: Mapping[str, Any]) -> None:
         from transformers.models.qwen2_vl.image_processing_pil_qwen2_vl import Qwen2VLImageProcessorPil
 
-        self.resizer = _load(Qwen2VLImageProcessorPil, folder, options, "size", "min_pixels", "max_pixels")
+        # As `size`, one edge would erase the model's other, and both would lose to its own min_pixels and max_pixels.
+        edges = {_PIXEL_LIMITS.get(edge, edge): pixels for edge, pixels in (options.get("size") or {}).items()}
+        limits = edges | {key: value for key, value in options.items() if key != "size"}
+        self.resizer = _load(Qwen2VLImageProcessorPil, folder, limits, *_PIXEL_LIMITS.values())
         self.placeholder: int = config["image_token_id"]
         self.merge: int = config["vision_config"]["spatial_merge_size"]
         if (self.resizer.patch_size, self.resizer.merge_size) != (config["vision_config"]["patch_size"], self.merge):

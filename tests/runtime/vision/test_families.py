@@ -57,6 +57,16 @@ def test_smolvlm_sees_like_transformers(tmp_path):
     assert output.cumulative_logprob == pytest.approx(float(best.values.sum()), abs=1e-3)
 
 
+@pytest.mark.parametrize("own", [{}, {"min_pixels": 64, "max_pixels": 400 * 64}])
+def test_one_edge_of_size_replaces_that_limit_of_qwens_however_the_model_spells_it(tmp_path, own):
+    save_vision_model(tmp_path, "qwen3_vl")
+    path = tmp_path / "preprocessor_config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | own))
+    llm = LLM(tmp_path, skip_tokenizer_init=True, mm_processor_kwargs={"size": {"longest_edge": 4 * 64}})
+    prompts = [{"prompt_token_ids": [tiny.IMAGE], "multi_modal_data": {"image": picture(n, n)}} for n in (1, 4)]
+    assert [len(result.prompt_token_ids) for result in llm.generate(prompts, GREEDY)] == [1, 4]
+
+
 def test_a_language_model_of_another_kind_is_refused(tmp_path):
     save_smolvlm(tmp_path)
     edit_text_config(tmp_path, model_type="mistral", num_attention_heads=32)
