@@ -5,11 +5,14 @@ from collections.abc import Iterator
 from clearance.case import Case
 from clearance.findings import Finding, Severity, rule
 from clearance.model import ModelFacts
-from clearance.values import one_of
+from clearance.values import ceil_div, one_of
 
 HEADS = rule("heads-not-divisible", "parallelism", "error", "The tensor-parallel size does not divide the heads.")
 KV_HEADS = rule(
     "kv-heads-not-divisible", "parallelism", "error", "KV heads can be neither split nor copied evenly over the ranks."
+)
+WIDTH = rule(
+    "width-not-divisible", "parallelism", "error", "vLLM cannot split the vocabulary or the MLP evenly over the ranks."
 )
 NO_EXPERTS = rule("expert-parallel-dense", "parallelism", "error", "Expert parallelism is asked of a dense model.")
 TOO_FEW = rule("gpus-too-few", "parallelism", "error", "The parallelism needs more GPUs than the pod or node has.")
@@ -18,6 +21,8 @@ ON_CPU = rule("gpus-on-cpu", "parallelism", "error", "GPUs are requested togethe
 
 TENSOR = "tensor_parallel_size"
 _RANK_KEYS = (TENSOR, "pipeline_parallel_size", "prefill_context_parallel_size", "data_parallel_size")
+_VOCABULARY_PADDING = 64  # vLLM's
+_SPLIT_WHOLLY = ("llama", "mistral", "qwen2", "qwen3", "gemma", "gemma2", "phi3")  # others may copy a layer instead
 
 
 def tensor_size(case: Case) -> int:
@@ -46,16 +51,23 @@ def splits_evenly(model: ModelFacts | None, ranks: int) -> bool:
 
 def heads_divide(case: Case) -> Iterator[Finding]:
     model, ranks = case.model, tensor_size(case)
-    if model is None or splits_evenly(model, ranks):
+    if model is None or (splits_evenly(model, ranks) and not _uneven_width(case, model, ranks)):
         return
     # Beyond one node's GPUs, only a power of two is likely to divide the other layers too.
-    choices = [count for count in (*range(1, 9), 16, 32, 64) if splits_evenly(model, count)]
+    counts = (*range(1, 9), 16, 32, 64)
+    choices = [count for count in counts if splits_evenly(model, count) and not _uneven_width(case, model, count)]
     nearest = min(choices, key=lambda count: (abs(count - ranks), count))
     field, fix = case.settings.field(TENSOR), f"{case.settings.fix(TENSOR, nearest)} (it can be {one_of(choices)})"
     if uneven := _uneven_heads(model, ranks):
         yield HEADS(field, f"{ranks} ranks do not divide the model's {uneven}", fix)
-    else:
+    elif not _kv_heads_fit(model, ranks):
         yield KV_HEADS(field, f"{model.num_kv_heads} KV heads cannot be shared evenly among {ranks} ranks", fix)
+    else:
+        settings = case.settings  # older releases add rows to the vocabulary for LoRA
+        proven = model.text_model_type in _SPLIT_WHOLLY and "enable_lora" not in settings
+        severity = Severity.ERROR if proven and settings.known("enable_lora", "hf_overrides") else Severity.WARNING
+        message = f"{ranks} ranks do not divide the model's {_uneven_width(case, model, ranks)}"
+        yield WIDTH(field, message, fix, severity=severity)
 
 
 def experts_exist(case: Case) -> Iterator[Finding]:
@@ -117,6 +129,16 @@ def _uneven_heads(model: ModelFacts, ranks: int) -> str | None:
         "linear key heads": model.number("linear_num_key_heads"),
     }
     return next((f"{count} {name}" for name, count in counts.items() if count and count % ranks), None)
+
+
+def _uneven_width(case: Case, model: ModelFacts, ranks: int) -> str | None:
+    if case.workload.engine != "vllm":
+        return None  # our engine takes uneven shares
+    widths = {
+        "MLP width": None if model.num_experts else model.number("intermediate_size"),
+        "padded vocabulary": ceil_div(model.vocab_size or 0, _VOCABULARY_PADDING) * _VOCABULARY_PADDING,
+    }
+    return next((f"{name} of {width:,}" for name, width in widths.items() if width and width % ranks), None)
 
 
 def _kv_heads_fit(model: ModelFacts, ranks: int) -> bool:

@@ -124,6 +124,17 @@ def test_a_model_with_its_own_config_class_needs_trust():
     assert "remote-code-needed" not in rules(serve(config=shapes.DENSE | remote))  # Transformers has this one
 
 
+def test_ranks_that_divide_the_heads_must_divide_the_mlp_and_the_vocabulary_too():
+    config = shapes.dense("LlamaForCausalLM", "llama", 40, 5120, 40, 40, 13824, 32000, 4096)
+    finding = denied(serve("-tp 5", config=config), "width-not-divisible")
+    assert "MLP width of 13,824" in finding.message and "(it can be 1, 2, 4 or 8)" in finding.fix
+    config |= {"intermediate_size": 17920}
+    clean(serve("-tp 5", config=config))
+    clean(serve("-tp 5", config=config | {"vocab_size": 31999}))
+    assert "32,064" in denied(serve("-tp 5", config=config | {"vocab_size": 32001}), "width-not-divisible").message
+    found(serve("-tp 5", config=config | {"vocab_size": 32001, "model_type": "own"}), "width-not-divisible", "warning")
+
+
 def test_glms_vision_heads_must_divide_too():
     config = shapes.with_vision("Glm4vForConditionalGeneration", "glm4v", shapes.DENSE, {"num_heads": 12})
     denied(serve("-tp 8", config=config), "heads-not-divisible")
