@@ -11,7 +11,7 @@ typedef struct {
     int64_t requests, table_stride, table_width;
     double scale;
     int64_t window, chunk;
-    float *partials; // [split_rows, heads, segments of a full table] of Partial
+    float *partials; // [segments of a full table, split_rows, heads] of Partial: short contexts touch few pages
     int64_t split_rows;
     Heads out;
 } Attention;
@@ -26,8 +26,7 @@ INLINE int64_t group_size(const Attention *a) { return a->heads / a->cache.kv_he
 INLINE int64_t partial_floats(const Attention *a) { return sizeof(Partial) / sizeof(float) + a->cache.head_dim; }
 
 static Partial *stored_partial(const Attention *a, int64_t row, int64_t head, int64_t segment) {
-    const int64_t segments = divide_up(a->table_width, SEGMENT_BLOCKS);
-    return (Partial *)(a->partials + ((row * a->heads + head) * segments + segment) * partial_floats(a));
+    return (Partial *)(a->partials + ((segment * a->split_rows + row) * a->heads + head) * partial_floats(a));
 }
 
 static Range visible_keys(const Attention *a, int64_t row) {

@@ -54,7 +54,7 @@ def _paged_attention(
         raise ValueError(f"{heads} query heads cannot share {cache.shape[1]} key heads evenly")
     out = new(rows, heads, head_dim)
     split_rows = min(rows, SPLIT_ROWS)
-    partials = new(split_rows, heads, -(-table_width * BLOCK_SIZE // SEGMENT), 2 + head_dim)
+    partials = new(-(-table_width * BLOCK_SIZE // SEGMENT), split_rows, heads, 2 + head_dim)
     inputs = *strided(q), heads, *cache_arguments(cache, head_dim)
     batch = metadata.query_starts, metadata.positions, tables, requests, tables.stride(0), table_width
     launch("paged_attention", rows, *inputs, *batch, float(scale), window, chunk, partials, split_rows, *strided(out))
