@@ -26,6 +26,7 @@ ARCHITECTURES = frozenset(
         "Idefics3ForConditionalGeneration",
         "SmolVLMForConditionalGeneration",
         "Qwen3VLForConditionalGeneration",
+        "Qwen3VLMoeForConditionalGeneration",
     }
 )
 
@@ -35,6 +36,7 @@ VISION_ARCHITECTURES = frozenset(
         "Idefics3ForConditionalGeneration",
         "SmolVLMForConditionalGeneration",
         "Qwen3VLForConditionalGeneration",
+        "Qwen3VLMoeForConditionalGeneration",
         "Qwen3_5ForConditionalGeneration",
         "Qwen3_5MoeForConditionalGeneration",
     }
@@ -63,7 +65,8 @@ FAMILY_OPTIONS: Mapping[str, Options] = {
     },
     "Qwen3_5": {"attn_output_gate": (True,), "output_gate_type": ("swish", "silu"), "mlp_only_layers": ([],)},
     "Qwen3Moe": {"use_sliding_window": (False,)},
-    "Qwen3VL": _WRAPPED,
+    "Qwen3VLMoe": {"model_type": ("qwen3_vl_moe_text",), "use_sliding_window": (False,)},
+    "Qwen3VLFor": _WRAPPED,
     "Idefics3": _WRAPPED,
     "SmolVLM": _WRAPPED,
 }

@@ -68,7 +68,10 @@ class Builder:
         return next((builder for builder in found if builder.has(holding)), found[0])
 
     def has(self, name: str) -> bool:
-        return self.prefix + name in self.checkpoint.names
+        return self.shape(name) is not None
+
+    def shape(self, name: str) -> tuple[int, ...] | None:
+        return self.checkpoint.shapes.get(self.prefix + name)
 
     def read(self, name: str, *shape: int) -> Tensor:
         return self.checkpoint.read(self.prefix + name, shape)
@@ -88,10 +91,11 @@ class Builder:
         """The C kernels have no 8-bit form, so for them FP8 is widened as it is loaded."""
         return active_backend() != "CPU"
 
-    def scaled(self, name: str, tensor: Tensor, scales_shape: tuple[int, ...] | None = None) -> list[Weights]:
+    def scaled(self, name: str, tensor: Tensor, transposed: bool = False) -> list[Weights]:
         """The matrices in the last two dimensions of the tensor `name`, with their scales if they are FP8."""
+        tensor = tensor.mT if transposed else tensor
         rows, columns = tensor.shape[-2:]
-        if not self.checkpoint.names and is_quantised(self.config, self.prefix + name.removesuffix(".weight")):
+        if not self.checkpoint.shapes and is_quantised(self.config, self.prefix + name.removesuffix(".weight")):
             tensor = tensor.to(torch.float8_e4m3fn)  # random weights take the room and the kernels of the real ones
         if tensor.dtype != torch.float8_e4m3fn:
             if tensor.element_size() == 1 or not tensor.is_floating_point():
@@ -100,8 +104,11 @@ class Builder:
         stored = fp8_format(self.config)
         block = stored.block or (1, columns)
         blocks = -(-rows // block[0]), -(-columns // block[1])
-        scales = self.read(name + stored.suffix, *(scales_shape or (*tensor.shape[:-2], *blocks)))
-        if not scales.is_floating_point() or scales.shape[-2:].numel() != blocks[0] * blocks[1]:
+        # Scales are transposed with their weights, except those of FBGEMM's down projections.
+        flipped = transposed and (stored.block or self.shape(name + stored.suffix) != (*tensor.shape[:-2], *blocks))
+        scales = self.read(name + stored.suffix, *tensor.shape[:-2], *(blocks[::-1] if flipped else blocks))
+        scales = scales.mT if flipped else scales
+        if not scales.is_floating_point():
             raise StartupError("InvalidModel", f"{self.prefix}{name}{stored.suffix} holds scales of an unknown kind")
         if active_backend() == "TRITON" and (scales.float().abs() >= MAX_TRITON_SCALE).any():
             message = f"{self.prefix}{name}{stored.suffix} has a scale of {MAX_TRITON_SCALE} or more, which overflows"

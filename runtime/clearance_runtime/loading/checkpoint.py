@@ -4,7 +4,7 @@ import logging
 import pickle
 import time
 import zlib
-from collections.abc import Collection
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -21,10 +21,12 @@ logger = logging.getLogger(__name__)
 PROGRESS_SECONDS = 2.0
 MAPPED_BYTES = 128 * MIB
 
+Shape = tuple[int, ...]
+
 
 class Checkpoint(Protocol):
     @property
-    def names(self) -> Collection[str]: ...
+    def shapes(self) -> Mapping[str, Shape]: ...
 
     def read(self, name: str, shape: tuple[int, ...]) -> Tensor:
         """The tensor, perhaps still mapped from its file: slice it, then copy what you keep."""
@@ -53,13 +55,11 @@ class FileCheckpoint:
         self._mapped: dict[Path, Any] = {}
         self._mapped_bytes = 0
         self._unpickled: dict[Path, dict[str, Tensor]] = {}
-        self._files = {name: path for path in weight_files(folder) for name in self._list(path)}
+        listed = {path: self._list(path) for path in weight_files(folder)}
+        self._files = {name: path for path, shapes in listed.items() for name in shapes}
+        self.shapes = {name: listed[path][name] for name, path in self._files.items()}
         self._read: set[str] = set()
         self._reported = time.monotonic()
-
-    @property
-    def names(self) -> Collection[str]:
-        return self._files.keys()
 
     def read(self, name: str, shape: tuple[int, ...]) -> Tensor:
         if name not in self._files:
@@ -95,12 +95,12 @@ class FileCheckpoint:
             logger.info("loading weights: %d of %d tensors", len(self._read), len(self._files))
 
     @staticmethod
-    def _list(path: Path) -> list[str]:
+    def _list(path: Path) -> dict[str, Shape]:
         try:
             if path.suffix != ".safetensors":
-                return list(_unpickle(path))
+                return {name: tuple(getattr(value, "shape", ())) for name, value in _unpickle(path).items()}
             with safe_open(path, "pt") as file:
-                return list(file.keys())
+                return {name: tuple(file.get_slice(name).get_shape()) for name in file.keys()}  # noqa: SIM118
         except pickle.UnpicklingError as error:
             raise StartupError(
                 "InvalidModel", f"{path} is damaged or holds more than weights, so it is not loaded"
@@ -119,10 +119,9 @@ def _unpickle(path: Path) -> dict[str, Tensor]:
 class RandomCheckpoint:
     """`--load-format dummy`: weights of the right shapes for benchmarks, the same on every rank."""
 
-    names: Collection[str] = ()
-
     def __init__(self, dtype: torch.dtype, device: torch.device) -> None:
         self._dtype, self._device = dtype, device
+        self.shapes: dict[str, Shape] = {}
 
     def read(self, name: str, shape: tuple[int, ...]) -> Tensor:
         tensor = torch.empty(shape, dtype=self._dtype, device=self._device)

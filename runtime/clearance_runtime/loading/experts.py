@@ -16,7 +16,6 @@ class ExpertShape:
     count: int
     hidden: int
     inner: int
-    transposed: bool = False  # where one tensor holds all the experts, it is [experts, in, out]
 
 
 def load_experts(builder: Builder, shape: ExpertShape) -> tuple[Experts, Experts]:
@@ -24,10 +23,9 @@ def load_experts(builder: Builder, shape: ExpertShape) -> tuple[Experts, Experts
     own = builder.shard.split(shape.inner)
     if builder.has("gate_up_proj"):
         own_up = slice(shape.inner + own.start, shape.inner + own.stop)
-        whole = _unstack(builder, "gate_up_proj", shape, 2 * shape.inner, shape.hidden)
-        gate_up = (fuse([weights.select(own), weights.select(own_up)]) for weights in whole)
-        whole = _unstack(builder, "down_proj", shape, shape.hidden, shape.inner)
-        down = (weights.select(WHOLE, own) for weights in whole)
+        whole_gate_up, whole_down = _unstack(builder, shape)
+        gate_up = (fuse([weights.select(own), weights.select(own_up)]) for weights in whole_gate_up)
+        down = (weights.select(WHOLE, own) for weights in whole_down)
     else:
         each = [builder.at(str(index)) for index in range(shape.count)]
         parts = Part("gate_proj", shape.inner, own), Part("up_proj", shape.inner, own)
@@ -36,11 +34,12 @@ def load_experts(builder: Builder, shape: ExpertShape) -> tuple[Experts, Experts
     return _gather(builder, gate_up, shape.count), _gather(builder, down, shape.count)
 
 
-def _unstack(builder: Builder, name: str, shape: ExpertShape, rows: int, columns: int) -> list[Weights]:
-    if not shape.transposed:
-        return builder.scaled(name, builder.read(name, shape.count, rows, columns))
-    scales_shape = (shape.count, 1, rows) if name == "gate_up_proj" else (shape.count, rows, 1)  # as FBGEMM has them
-    return builder.scaled(name, builder.read(name, shape.count, columns, rows).mT, scales_shape)
+def _unstack(builder: Builder, shape: ExpertShape) -> Iterator[list[Weights]]:
+    """Llama 4 and Qwen3-VL are published as [experts, in, out]. Both projections cannot be square, so shapes tell."""
+    sizes = {"gate_up_proj": (2 * shape.inner, shape.hidden), "down_proj": (shape.hidden, shape.inner)}
+    transposed = all(builder.shape(name) == (shape.count, *size[::-1]) for name, size in sizes.items())
+    for name, size in sizes.items():
+        yield builder.scaled(name, builder.read(name, shape.count, *(size[::-1] if transposed else size)), transposed)
 
 
 def _gather(builder: Builder, matrices: Iterator[Weights], count: int) -> Experts:

@@ -74,7 +74,7 @@ class Llama4Attention:
 
 def _mixture(builder: Builder, config: Config) -> MixtureOfExperts:
     hidden, inner = config["hidden_size"], config["intermediate_size"]
-    shape = ExpertShape(config["num_local_experts"], hidden, inner, transposed=True)
+    shape = ExpertShape(config["num_local_experts"], hidden, inner)
     router = Router(builder, "router", shape, Routing(config.get("num_experts_per_tok", 1)))
     shared = SharedExpert(GatedMLP(builder.at("shared_expert"), hidden, inner))
     return MixtureOfExperts(builder, shape, router, shared, weighs_input=True)

@@ -1,4 +1,4 @@
-"""Qwen3 with a mixture of experts for its MLP."""
+"""Qwen3 with a mixture of experts for its MLP, also as the language model of Qwen3-VL."""
 
 from clearance_kernels.ops.routing import Routing
 from clearance_runtime.layers.attention import Attention, Heads
@@ -28,18 +28,20 @@ def qwen_mixture(builder: Builder, config: Config, normalise: bool, shared_inner
 def _layer(builder: Builder, config: Config, index: int) -> DecoderLayer:
     hidden, eps, bias = config["hidden_size"], config.get("rms_norm_eps", 1e-6), config.get("attention_bias", False)
     dense = index in config.get("mlp_only_layers", ()) or (index + 1) % config.get("decoder_sparse_step", 1)
+    normalise = config.get("model_type") == "qwen3_vl_moe_text" or config.get("norm_topk_prob", False)
     return DecoderLayer(
         RMSNorm.load(builder, "input_layernorm", hidden, eps),
         Attention(builder.at("self_attn"), Heads.of(config), qkv_bias=bias, out_bias=bias, qk_norm_eps=eps),
         RMSNorm.load(builder, "post_attention_layernorm", hidden, eps),
         GatedMLP(builder.at("mlp"), hidden, config["intermediate_size"])
         if dense
-        else qwen_mixture(builder.at("mlp"), config, config.get("norm_topk_prob", False)),
+        else qwen_mixture(builder.at("mlp"), config, normalise),
     )
 
 
 def qwen3_moe(builder: Builder) -> Decoder:
-    config, body = builder.config, builder.at("model")
+    config = builder.config.text
+    body = builder.at_first("model", "model.language_model", holding="embed_tokens.weight")
     config.require("hidden_act", "silu")
     config.require("use_sliding_window", False)
     embedding, head = vocabularies(builder, body, config)

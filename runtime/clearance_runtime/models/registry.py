@@ -15,6 +15,7 @@ MODELS = {
     "Qwen3ForCausalLM": "llama:llama",
     "Qwen3MoeForCausalLM": "qwen3_moe:qwen3_moe",
     "Qwen3VLForConditionalGeneration": "llama:llama",
+    "Qwen3VLMoeForConditionalGeneration": "qwen3_moe:qwen3_moe",
     "Idefics3ForConditionalGeneration": "llama:llama",
     "SmolVLMForConditionalGeneration": "llama:llama",
     "OPTForCausalLM": "opt:Opt",

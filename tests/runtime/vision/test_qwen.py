@@ -5,10 +5,12 @@ from dataclasses import replace
 
 import pytest
 import torch
+from safetensors.torch import load_file, save_file
 
 from clearance_runtime.errors import StartupError
 from clearance_runtime.vision import encoder, registry
 from clearance_runtime.vision.graphs import TowerGraphs
+from tests.runtime.architectures.quantise import FORMATS, edit_config, round_to_fp8
 from tests.runtime.checkpoints import open_engine
 from tests.runtime.vision.tiny import FAMILIES, answer, assert_sees_like_transformers, picture, save_vision_model
 
@@ -63,6 +65,25 @@ def test_two_ranks_match(qwen3_vl, mode):
         assert_sees_like_transformers(model, GALLERIES, answer(engine, GALLERIES))
         whole = engine.ranks.worker.encoder.graphs.tower.blocks[0].attention.qkv.out_features == 3 * 32
         assert whole == (mode == "data")
+
+
+@pytest.mark.parametrize("form", [None, "blocks-32"])
+def test_experts_load_as_they_are_published_with_their_inputs_first(tmp_path, form):
+    model = save_vision_model(tmp_path, "qwen3_vl_moe", moe_intermediate_size=64)  # so the down projection is square
+    tensors = load_file(tmp_path / "model.safetensors")
+    for name, experts in model.state_dict().items():
+        if ".experts." in name:
+            stored = experts
+            if form:
+                rounded = [round_to_fp8(expert, FORMATS[form][2]) for expert in experts]
+                stored, scales, exact = map(torch.stack, zip(*rounded, strict=True))
+                experts.copy_(exact)
+                tensors[f"{name}_scale_inv"] = scales.mT.contiguous()
+                edit_config(tmp_path, quantization_config=FORMATS[form][0])
+            assert name in tensors
+            tensors[name] = stored.mT.contiguous()
+    save_file(tensors, tmp_path / "model.safetensors")
+    assert_sees_like_transformers(model, GALLERIES[:1], answer(seeing(tmp_path), GALLERIES[:1]))
 
 
 def test_speculation_beside_images_matches(saved):

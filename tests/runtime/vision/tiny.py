@@ -12,7 +12,7 @@ from transformers.models.qwen2_vl.image_processing_pil_qwen2_vl import Qwen2VLIm
 from clearance_runtime.engine.sequence import Sequence
 from clearance_runtime.prepare import Preparer
 from clearance_runtime.prompting import Prompting
-from tests.runtime.architectures.tiny import QWEN3_5, sharpen
+from tests.runtime.architectures.tiny import QWEN3_5, QWEN_EXPERTS, sharpen
 from tests.runtime.checkpoints import SHAPES, greedy
 
 IMAGE = 130  # the placeholder
@@ -27,11 +27,11 @@ TOWER = {
     "num_position_embeddings": 25,
 }
 ROPE = {"rope_type": "default", "rope_theta": 100.0, "mrope_section": [4, 2, 2], "mrope_interleaved": True}
+QWEN3_VL = {"head_dim": 16, "num_hidden_layers": 3, "rope_parameters": ROPE}
+DEEP_STACK = {"deepstack_visual_indexes": [0, 1]}
 FAMILIES = {
-    "qwen3_vl": (
-        {"head_dim": 16, "num_hidden_layers": 3, "rope_parameters": ROPE},
-        {"deepstack_visual_indexes": [0, 1]},
-    ),
+    "qwen3_vl": (QWEN3_VL, DEEP_STACK),
+    "qwen3_vl_moe": (QWEN3_VL | QWEN_EXPERTS, DEEP_STACK),
     "qwen3_5": (QWEN3_5 | {"mtp_num_hidden_layers": 0}, {}),
 }
 RESIZER = Qwen2VLImageProcessorPil(patch_size=4, size={"shortest_edge": SIDE**2, "longest_edge": 400 * SIDE**2})
