@@ -24,6 +24,7 @@ from clearance_runtime.loading.builder import Builder, Shard
 from clearance_runtime.loading.caches import Caches
 from clearance_runtime.loading.checkpoint import FileCheckpoint, RandomCheckpoint
 from clearance_runtime.loading.config import Config
+from clearance_runtime.loading.heap import trim_heap
 from clearance_runtime.models.registry import build_model
 from clearance_runtime.sampling.draw import Row, draw_on_device
 from clearance_runtime.sampling.params import SamplingParams
@@ -82,6 +83,7 @@ class Worker:
         if (drafter := self.plan.drafter) and drafter.method != "ngram":
             source = self._builder(self.config.draft) if self.config.draft else builder
             self.drafter = load_drafter(drafter, source, self.model, self.device)
+        trim_heap()
 
     @on_backend
     def measure_memory(self) -> int:

@@ -15,11 +15,12 @@ from torch import Tensor
 from clearance.values import MIB
 from clearance_runtime.errors import StartupError
 from clearance_runtime.loading.files import shard_names
+from clearance_runtime.loading.heap import trim_heap
 
 logger = logging.getLogger(__name__)
 
 PROGRESS_SECONDS = 2.0
-MAPPED_BYTES = 128 * MIB
+MAPPED_BYTES = 64 * MIB
 
 Shape = tuple[int, ...]
 
@@ -69,6 +70,10 @@ class FileCheckpoint:
         if tuple(tensor.shape) != shape:
             found = list(tensor.shape)
             raise StartupError("InvalidModel", f"{name} has shape {found}, but config.json implies {list(shape)}")
+        self._mapped_bytes += tensor.nbytes
+        if self._mapped_bytes >= MAPPED_BYTES:
+            self._mapped, self._mapped_bytes = {}, 0
+            trim_heap()
         self._report(name)
         return tensor
 
@@ -76,9 +81,6 @@ class FileCheckpoint:
         if path not in self._mapped:
             self._mapped[path] = safe_open(path, "pt")
         tensor: Tensor = self._mapped[path].get_tensor(name)
-        self._mapped_bytes += tensor.nbytes
-        if self._mapped_bytes >= MAPPED_BYTES:
-            self._mapped, self._mapped_bytes = {}, 0
         return tensor
 
     def _take_pickled(self, path: Path, name: str) -> Tensor:
