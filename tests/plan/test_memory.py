@@ -18,6 +18,7 @@ from tests.plan.resolving import denied, found, ours, rules, upstream
 )
 def test_parameter_counts_match_the_published_ones(config, published):
     assert count_parameters(ModelFacts(config)).total == pytest.approx(published, rel=0.005)
+    assert count_parameters(ModelFacts(config | {"hidden_act": None})) == count_parameters(ModelFacts(config))
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,9 @@ from functools import lru_cache
 
 from clearance.model import LayerKind, ModelFacts
 
+# Whatever activation their configs name, if any.
+_GATED = ("gemma", "llama", "qwen2", "qwen3", "mistral", "mixtral", "deepseek", "phi3", "glm4")
+
 
 @dataclass(frozen=True)
 class Parameters:
@@ -84,7 +87,7 @@ def _mixer(model: ModelFacts, kind: LayerKind, hidden: int) -> int:
 
 def _is_gated(model: ModelFacts) -> bool:
     activation = model.text.get("mlp_hidden_act") or model.text.get("hidden_act")
-    return activation in ("silu", "swish", "swiglu") or model.text_model_type.startswith(("gemma", "llama"))
+    return activation in ("silu", "swish", "swiglu") or model.text_model_type.startswith(_GATED)
 
 
 def _has_feed_forward(model: ModelFacts, index: int) -> bool:
