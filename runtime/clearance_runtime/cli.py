@@ -25,6 +25,9 @@ def main(argv: Sequence[str]) -> int:
         logging.getLogger(chatty).setLevel(logging.WARNING)
     # Its thread pool follows the host's cores, and we never give it more than one text at a time.
     os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
+    if "OMP_WAIT_POLICY" not in os.environ:
+        # A tenth of OpenMP's own. On a busy node, a thread that spins for long keeps the one it waits for off the core.
+        os.environ.setdefault("GOMP_SPINCOUNT", "30000")
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")  # a log gets a line for each file instead
     # As a container's first process we would otherwise ignore SIGTERM for as long as the model loads.
