@@ -5,7 +5,7 @@ min_p, top_k and top_p apply in that order, and each keeps the tokens that tie w
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -16,9 +16,57 @@ from clearance_runtime.sampling.transfer import upload
 
 NO_TOKEN = -1  # the row holds a NaN or an infinity, or all of it is forbidden
 
+_GAMMA = np.uint64(0x9E3779B97F4A7C15)
+_ROUNDS = (np.uint64(30), np.uint64(0xBF58476D1CE4E5B9)), (np.uint64(27), np.uint64(0x94D049BB133111EB))
+_SHIFTS = {bits: np.uint64(bits) for bits in (11, 31)}
 _WORD = 2**64 - 1
 _BLOCK = 512
 _BELOW_ONE = math.nextafter(1, 0)
+
+
+def settings_of(params: SamplingParams) -> tuple[float, float, float, float]:
+    """A row of `draw`'s settings."""
+    temperature = 0.0 if params.greedy else float(params.temperature)
+    return temperature, float(params.min_p), float(params.top_k), float(params.top_p)
+
+
+def noise(seeds: NDArray[np.uint64], positions: NDArray[np.integer[Any]]) -> NDArray[np.float64]:
+    """Uniform in [0, 1), for each position in an output.
+
+    It has no state, so batching, preemption and speculation cannot change it.
+    """
+    streams = _mix(seeds + _GAMMA)
+    return (_mix(streams + (positions + 1).astype(np.uint64) * _GAMMA) >> _SHIFTS[11]) * 2.0**-53
+
+
+def _mix(states: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """SplitMix64's output function, in place."""
+    for shift, factor in _ROUNDS:
+        states ^= states >> shift
+        states *= factor
+    states ^= states >> _SHIFTS[31]
+    return states
+
+
+def draw(logits: torch.Tensor, settings: NDArray[np.float64], noise: NDArray[np.float64]) -> torch.Tensor:
+    """The int32 token of each row of float32 logits, or NO_TOKEN. It does not wait for the device."""
+    table = upload(np.column_stack((settings, noise)), np.float64, logits.device)
+    temperature, min_p, top_k, top_p, share = table.split(1, dim=1)
+    vocab_size = logits.shape[1]
+    peaks, best = logits.max(dim=1, keepdim=True)
+    if settings[:, 0].any():
+        weights = (logits - peaks).div_(temperature.float()).exp_()
+        descending = weights.sort(dim=1, descending=True).values
+        top_k = torch.where(top_k > 0, top_k.clamp(max=vocab_size), vocab_size).long()
+        floor = min_p.float().maximum(descending.gather(1, top_k - 1))
+        cumulative = descending.masked_fill(descending < floor, 0).cumsum(dim=1, dtype=torch.float64)
+        last = torch.searchsorted(cumulative, top_p * cumulative[:, -1:]).clamp_(max=vocab_size - 1)
+        floor = torch.where(top_p < 1, floor.maximum(descending.gather(1, last)), floor)
+        cumulative = weights.masked_fill_(weights < floor, 0).cumsum(dim=1, dtype=torch.float64)
+        best = torch.where(
+            temperature > 0, torch.searchsorted(cumulative, share * cumulative[:, -1:], right=True), best
+        )
+    return best.masked_fill_(~peaks.isfinite(), NO_TOKEN).squeeze(1).int()
 
 
 class Row(NamedTuple):
