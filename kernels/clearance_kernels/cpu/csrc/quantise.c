@@ -1,5 +1,6 @@
 // The search for each group's scale. A lane is a group, so that no sum crosses lanes.
 #include "dtype.h"
+#include "transpose.h"
 
 #define GROUP 32
 
@@ -37,17 +38,6 @@ static Floats best_scales(const Quantise *a, const Floats x[GROUP], float middle
         best = choose(better, fitted * overlap, best), scales = choose(better, fitted, scales);
     }
     return scales + faults; // NaN if a weight is not finite
-}
-
-// Swaps the roles of vectors and lanes.
-INLINE void transpose(Floats x[LANES]) {
-    const Ints front = lane_numbers() / 2 + lane_numbers() % 2 * LANES;
-    UNROLL for (int round = 1; round < LANES; round *= 2) {
-        Floats mixed[LANES];
-        UNROLL for (int i = 0; i < LANES; i++)
-            mixed[i] = SHUFFLE(x[i / 2], x[i / 2 + LANES / 2], front + i % 2 * LANES / 2);
-        memcpy(x, mixed, sizeof mixed);
-    }
 }
 
 KERNEL(quantise, Quantise) {
