@@ -8,9 +8,10 @@ from clearance_runtime.errors import StartupError
 from clearance_runtime.loading.download import fetch_configs
 from clearance_runtime.sampling.defaults import load_defaults
 from clearance_runtime.sampling.grammar import Thought
-from clearance_runtime.text import reasoning, tools
+from clearance_runtime.text import reasoning
 from clearance_runtime.text.chat_template import ChatTemplate, load_chat_templates
 from clearance_runtime.text.tokenizer import Tokenizer
+from clearance_runtime.text.tools import TOOL_FORMATS
 from clearance_runtime.vision.processors import Processor, load_processor
 
 
@@ -62,6 +63,6 @@ class Prompting:
         if self.tokenizer is None:
             return frozenset()
         markers = [reasoning.OPENING, reasoning.CLOSING] if self._options.reasoning_parser else []
-        if self._options.tool_call_parser == "hermes":
-            markers += [tools.HERMES_OPENING, tools.HERMES_CLOSING]
+        if self._options.tool_call_parser:
+            markers += TOOL_FORMATS[self._options.tool_call_parser].markers
         return self.tokenizer.special_ids - {self.tokenizer.token_id(marker) for marker in markers}

@@ -1,6 +1,5 @@
 """/v1/chat/completions."""
 
-import uuid
 from collections.abc import Callable
 from functools import partial
 
@@ -10,8 +9,9 @@ from clearance_runtime.sampling.decoding import Delta
 from clearance_runtime.sampling.params import CallParams, StructuredOutputsParams
 from clearance_runtime.server.protocol import ChatRequest, Conversation, Tool
 from clearance_runtime.server.reply import Json, Reply
-from clearance_runtime.text import tools
 from clearance_runtime.text.reasoning import ReasoningParser
+from clearance_runtime.text.tools import TOOL_FORMATS, forced
+from clearance_runtime.text.tools.calls import ToolCall, ToolParser, long_id
 from clearance_runtime.text.truncation import Truncation
 
 _NULL_IN_MESSAGE = dict.fromkeys(
@@ -39,10 +39,14 @@ def conversation_prompt(request: Conversation, preparer: Preparer, truncation: T
 class _Message:
     """One choice's text, split into reasoning, content and tool calls. Streamed or not, it takes the same path."""
 
-    def __init__(self, request: ChatRequest, prompt: Prompt, tool_parser: tools.ToolParser | None) -> None:
+    def __init__(
+        self, request: ChatRequest, prompt: Prompt, tool_parser: ToolParser | None, new_id: Callable[[], str]
+    ) -> None:
         self._request = request
         self._reasoning = ReasoningParser(prompt.thinking)
         self._tool_parser = tool_parser
+        self._new_id = new_id
+        self._dropping = False
         self.num_calls = 0
 
     def feed(self, delta: Delta) -> Json:
@@ -57,15 +61,17 @@ class _Message:
             fields["tool_calls"] = listed
         return fields
 
-    def _entry(self, call: tools.ToolCall) -> Json | None:
+    def _entry(self, call: ToolCall) -> Json | None:
+        if call.name is not None and self.num_calls and not self._request.parallel_tool_calls:
+            self._dropping = True
+        if self._dropping:
+            return None
         if call.name is None:
             return {"index": self.num_calls - 1, "function": {"arguments": call.arguments}}
-        if self.num_calls and not self._request.parallel_tool_calls:
-            return None
         self.num_calls += 1
         return {
             "index": self.num_calls - 1,
-            "id": f"call_{uuid.uuid4().hex[:24]}",
+            "id": self._new_id(),
             "type": "function",
             "function": {"name": call.name, "arguments": call.arguments},
         }
@@ -87,8 +93,10 @@ class ChatReply(Reply):
             max_tokens=None,
             logprobs=request.top_logprobs if request.logprobs else None,
         )
+        parser_name = preparer.options.tool_call_parser
+        new_id = TOOL_FORMATS[parser_name].new_id if parser_name else long_id
         self._messages = [
-            _Message(request, self._prompt, make_parser() if make_parser else None) for _ in range(self._n)
+            _Message(request, self._prompt, make_parser() if make_parser else None, new_id) for _ in range(self._n)
         ]
         self._with_logprobs = request.logprobs
         self._named_call = isinstance(request.tool_choice, Tool)
@@ -151,22 +159,22 @@ def _check_logprobs(request: ChatRequest, preparer: Preparer) -> None:
 
 def _tool_handling(
     request: ChatRequest, preparer: Preparer
-) -> tuple[Callable[[], tools.ToolParser] | None, StructuredOutputsParams | None]:
+) -> tuple[Callable[[], ToolParser] | None, StructuredOutputsParams | None]:
     """How to find calls in the reply, and the schema that forces them where tool_choice demands one."""
     choice = request.tool_choice or "auto"
     if choice == "none" or (choice == "auto" and not request.tools):
         return None, None
     if not request.tools:
         raise RequestError("tool_choice needs tools", "tool_choice")
-    functions = {tool.function.name: tools.arguments_schema(tool.function.parameters) for tool in request.tools}
+    functions = {tool.function.name: forced.arguments_schema(tool.function.parameters) for tool in request.tools}
     if isinstance(choice, Tool):
         name = choice.function.name
         if name not in functions:
             raise RequestError(f"tool_choice names {name!r}, which is not among the tools", "tool_choice")
-        return partial(tools.NamedCallParser, name), CallParams(json=functions[name])
+        return partial(forced.NamedCallParser, name), CallParams(json=functions[name])
     if choice == "required":
-        schema = tools.required_calls_schema(functions, request.parallel_tool_calls)
-        return tools.RequiredCallsParser, CallParams(json=schema)
+        schema = forced.required_calls_schema(functions, request.parallel_tool_calls)
+        return forced.RequiredCallsParser, CallParams(json=schema)
 
     options = preparer.options
     if not (options.enable_auto_tool_choice and options.tool_call_parser):
@@ -175,4 +183,4 @@ def _tool_handling(
     if "tools" not in preparer.chat_template(with_tools=True).names:
         message = "the chat template never shows tools to the model; give one that does with --chat-template"
         raise RequestError(message, "tools")
-    return tools.TOOL_PARSERS[options.tool_call_parser], None
+    return partial(TOOL_FORMATS[options.tool_call_parser].parser, functions), None

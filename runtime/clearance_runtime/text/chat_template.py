@@ -4,8 +4,10 @@ import json
 import os
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from contextvars import ContextVar
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -17,6 +19,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from clearance_runtime.errors import RequestError, StartupError
 from clearance_runtime.loading.files import read_optional_json, read_text
+from clearance_runtime.text.past_calls import CALL_SHAPES, CallShape, sample_conversation
 from clearance_runtime.text.tokenizer import Tokenizer
 
 Message = dict[str, Any]
@@ -157,7 +160,21 @@ class ChatTemplate:
         except Exception:
             return False
 
+    @cached_property
+    def _call_shape(self) -> CallShape:
+        """The first shape in which a past call's arguments reach the prompt."""
+        for shape in CALL_SHAPES:
+            messages = [shape.adapt(self._adapt_content(message)) for message in sample_conversation(_MARK)]
+            with suppress(Exception):
+                if _MARK in self._render({"messages": messages, "tools": None, "add_generation_prompt": True}):
+                    return shape
+        return CALL_SHAPES[0]
+
     def _adapt(self, message: Message) -> Message:
+        adapted = self._adapt_content(message)
+        return self._call_shape.adapt(adapted) if message.keys() & {"tool_calls", "tool_call_id"} else adapted
+
+    def _adapt_content(self, message: Message) -> Message:
         adapted = dict(message)
         if message["role"] == "developer" and not self._knows_developer:
             adapted["role"] = "system"

@@ -17,7 +17,7 @@ from llguidance import LLMatcher, LLTokenizer
 
 from clearance_runtime.sampling.grammar_source import grammar_source
 from clearance_runtime.sampling.params import StructuredOutputsParams
-from clearance_runtime.text.tools import arguments_schema, required_calls_schema
+from clearance_runtime.text.tools.forced import arguments_schema, required_calls_schema
 
 BYTES = LLTokenizer("byte")
 

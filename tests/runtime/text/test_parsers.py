@@ -5,7 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clearance_runtime.text.reasoning import ReasoningParser, thinking_after
-from clearance_runtime.text.tools import HermesParser, PythonicParser, RequiredCallsParser
+from clearance_runtime.text.tools.forced import RequiredCallsParser
+from clearance_runtime.text.tools.hermes import HermesParser
+from clearance_runtime.text.tools.pythonic import PythonicParser
 from tools.fuzz import growth
 
 CALL = '<tool_call>\n{"name": "f", "arguments": {"a": 1}}\n</tool_call>'
