@@ -11,10 +11,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from clearance_kernels.ops.draw import COLUMNS, Draws, draw_tokens
+from clearance_kernels.ops.draw import NO_TOKEN as NO_TOKEN
 from clearance_runtime.sampling.params import SamplingParams
 from clearance_runtime.sampling.transfer import upload
-
-NO_TOKEN = -1  # the row holds a NaN or an infinity, or all of it is forbidden
 
 _GAMMA = np.uint64(0x9E3779B97F4A7C15)
 _ROUNDS = (np.uint64(30), np.uint64(0xBF58476D1CE4E5B9)), (np.uint64(27), np.uint64(0x94D049BB133111EB))
@@ -50,23 +50,9 @@ def _mix(states: NDArray[np.uint64]) -> NDArray[np.uint64]:
 
 def draw(logits: torch.Tensor, settings: NDArray[np.float64], noise: NDArray[np.float64]) -> torch.Tensor:
     """The int32 token of each row of float32 logits, or NO_TOKEN. It does not wait for the device."""
-    table = upload(np.column_stack((settings, noise)), np.float64, logits.device)
-    temperature, min_p, top_k, top_p, share = table.split(1, dim=1)
-    vocab_size = logits.shape[1]
-    peaks, best = logits.max(dim=1, keepdim=True)
-    if settings[:, 0].any():
-        weights = (logits - peaks).div_(temperature.float()).exp_()
-        descending = weights.sort(dim=1, descending=True).values
-        top_k = torch.where(top_k > 0, top_k.clamp(max=vocab_size), vocab_size).long()
-        floor = min_p.float().maximum(descending.gather(1, top_k - 1))
-        cumulative = descending.masked_fill(descending < floor, 0).cumsum(dim=1, dtype=torch.float64)
-        last = torch.searchsorted(cumulative, top_p * cumulative[:, -1:]).clamp_(max=vocab_size - 1)
-        floor = torch.where(top_p < 1, floor.maximum(descending.gather(1, last)), floor)
-        cumulative = weights.masked_fill_(weights < floor, 0).cumsum(dim=1, dtype=torch.float64)
-        best = torch.where(
-            temperature > 0, torch.searchsorted(cumulative, share * cumulative[:, -1:], right=True), best
-        )
-    return best.masked_fill_(~peaks.isfinite(), NO_TOKEN).squeeze(1).int()
+    table = np.empty((len(noise), COLUMNS))
+    table[:, :-1], table[:, -1] = settings, noise
+    return draw_tokens(logits, Draws(upload(table, np.float64, logits.device), table))
 
 
 class Row(NamedTuple):
