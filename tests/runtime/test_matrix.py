@@ -19,6 +19,7 @@ from clearance_runtime.engine.engine import Engine
 from tests.kernels.gpu.interpreter import rewire_language_once
 from tests.runtime.checkpoints import VOCAB, assert_matches, generate, random_prompts, save_tiny
 from tests.runtime.models.tiny import TINY
+from tests.runtime.models.windowed import WINDOWED
 from tests.runtime.speculation.heads import Head
 
 SAVERS = TINY | {
@@ -29,6 +30,7 @@ SAVERS = TINY | {
     "qwen3": partial(save_tiny, model_type="qwen3", head_dim=16),
     "opt": partial(save_tiny, model_type="opt", ffn_dim=88, word_embed_proj_dim=64, num_key_value_heads=None),
 }
+SAVERS |= WINDOWED
 METHODS = (None, *support.SPECULATIVE_METHODS)
 # They repeat, so that ngram has drafts. The first is chunked, and passes every window, chunk and top-k.
 PROMPTS = [prompt * 2 for prompt in random_prompts(10, 2)]
@@ -37,13 +39,17 @@ rewire_language_once()
 
 
 def cells():
-    """Triton's interpreter takes seconds a step, so `make test` takes one of its cells for each architecture."""
+    """Triton's interpreter takes seconds a step, so `make test` takes one of its cells for each architecture.
+
+    The windowed families have no kind of layer of their own, so of them it takes that cell on the C backend alone.
+    """
     modes = [mode.value for mode in GraphMode]
     for row, name in enumerate(SAVERS):
         sampled = ("FULL", "FULL_AND_PIECEWISE")[row % 2], "mtp" if "deepseek" in name else METHODS[row % 4]
         for backend, mode, method in product(support.GRAPH_SUPPORT, modes, METHODS):
-            marks = [pytest.mark.exhaustive] if backend == "TRITON" and (mode, method) != sampled else []
-            yield pytest.param(name, backend, mode, method, marks=marks)
+            is_sampled = (mode, method) == sampled
+            always = is_sampled and backend == "CPU" if name in WINDOWED else is_sampled or backend != "TRITON"
+            yield pytest.param(name, backend, mode, method, marks=[] if always else [pytest.mark.exhaustive])
 
 
 @pytest.fixture(scope="module")

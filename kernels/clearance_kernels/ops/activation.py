@@ -18,6 +18,13 @@ def gated_silu(x: Tensor) -> Tensor:
 
 
 @op
+def gated_gelu(x: Tensor) -> Tensor:
+    """The same with GELU, in its tanh form."""
+    gate, up = x.chunk(2, dim=-1)
+    return functional.gelu(gate, approximate="tanh") * up
+
+
+@op
 def activate(x: Tensor, kind: Activation) -> Tensor:
     if kind == "relu":
         return functional.relu(x).contiguous()

@@ -22,9 +22,12 @@ def gated_rms_norm(x: Tensor, gate: Tensor, weight: Tensor, eps: float) -> Tenso
 
 
 @op
-def scale_queries(q: Tensor, positions: Tensor, period: int, strength: float) -> Tensor:
-    """Sharpen attention as the context grows, a step each `period` tokens. `q` is [tokens, heads, head_dim]."""
-    steps = torch.div(positions + 1, period, rounding_mode="floor").float()
+def scale_queries(q: Tensor, positions: Tensor, period: int, strength: float, first: int = 1) -> Tensor:
+    """Sharpen attention as the context grows, a step each `period` tokens. `q` is [tokens, heads, head_dim].
+
+    Tokens are counted from `first`.
+    """
+    steps = torch.div(positions + first, period, rounding_mode="floor").float()
     return (q * (1 + strength * steps.log1p())[:, None, None]).to(q.dtype).contiguous()
 
 

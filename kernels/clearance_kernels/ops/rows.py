@@ -23,6 +23,11 @@ def add(x: Tensor, y: Tensor) -> Tensor:
 
 
 @op
+def times(x: Tensor, factor: float) -> Tensor:
+    return (x * factor).contiguous()
+
+
+@op
 def concat(x: Tensor, y: Tensor) -> Tensor:
     """Side by side."""
     return torch.cat((x, y), dim=-1)

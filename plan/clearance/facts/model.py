@@ -12,16 +12,48 @@ MAX_LAYERS = 4096
 TEXT_SECTIONS = ("text_config", "llm_config", "language_config", "thinker_config", "transformer_layer_config")
 _ROPE_KEYS = ("rope_scaling", "rope_parameters")
 
+_MISTRAL = {
+    "max_position_embeddings": 131072,
+    "vocab_size": 32000,
+    "hidden_size": 4096,
+    "intermediate_size": 14336,
+    "num_hidden_layers": 32,
+    "num_attention_heads": 32,
+    "num_key_value_heads": 8,
+    "rms_norm_eps": 1e-5,
+}
+
 # What transformers assumes where a checkpoint's config is silent.
 _DEFAULTS: dict[str, dict[str, Any]] = {
     "gemma3_text": {
         "max_position_embeddings": 131072,
         "vocab_size": 262208,
+        "hidden_size": 2304,
+        "intermediate_size": 9216,
+        "num_hidden_layers": 26,
         "head_dim": 256,
         "num_attention_heads": 8,
         "num_key_value_heads": 4,
+        "query_pre_attn_scalar": 256,
+        "rms_norm_eps": 1e-6,
+        "sliding_window": 4096,
         "sliding_window_pattern": 6,
         "tie_word_embeddings": True,
+    },
+    "mistral": _MISTRAL | {"rms_norm_eps": 1e-6, "sliding_window": 4096},
+    "ministral": _MISTRAL | {"rms_norm_eps": 1e-6, "sliding_window": 4096},
+    "ministral3": _MISTRAL
+    | {"max_position_embeddings": 262144, "vocab_size": 131072, "num_hidden_layers": 34, "head_dim": 128},
+    "mixtral": _MISTRAL | {"num_local_experts": 8, "num_experts_per_tok": 2},
+    "phi3": {
+        "max_position_embeddings": 4096,
+        "original_max_position_embeddings": 4096,
+        "vocab_size": 32064,
+        "hidden_size": 3072,
+        "intermediate_size": 8192,
+        "num_hidden_layers": 32,
+        "num_attention_heads": 32,
+        "rms_norm_eps": 1e-5,
     },
     "gemma2": {"sliding_window_pattern": 2, "tie_word_embeddings": True},
     "gemma": {"tie_word_embeddings": True},

@@ -10,6 +10,7 @@ from clearance_kernels.ops.attention import paged_attention, rope_kv_write
 from clearance_runtime.layers.batch import Batch
 from clearance_runtime.layers.linear import Linear, Projection, RowParallelLinear
 from clearance_runtime.layers.norm import RMSNorm
+from clearance_runtime.layers.stacked import stacked
 from clearance_runtime.loading.builder import Builder, Shard
 from clearance_runtime.loading.cache_scales import load_cache_scales
 
@@ -82,9 +83,12 @@ class Attention:
         qk_norm_eps: float | None = None,
         window: int = 0,
         in_features: int | None = None,
+        stacked_as: str | None = None,
     ) -> None:
+        """`stacked_as` names the checkpoint's layer, if one holds the queries, keys and values."""
         self.attend = PagedAttention(builder, heads, window)
-        projections = heads.projections(builder.shard)
+        parts = heads.projections(builder.shard)
+        projections = [stacked(stacked_as, *parts)] if stacked_as else parts
         self.qkv = Linear(builder, *projections, in_features=in_features or heads.hidden, bias=qkv_bias)
         self.out = heads.output(builder, out_bias, out_name)
         self.qk_norms = None

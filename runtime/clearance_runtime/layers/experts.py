@@ -12,7 +12,7 @@ from clearance_kernels.ops.gates import sigmoid_gate
 from clearance_kernels.ops.routing import Routing, group_pairs, route, widen
 from clearance_runtime.formats.dense import DenseWeight
 from clearance_runtime.formats.weight import Weight
-from clearance_runtime.layers.grouped_linear import ExpertSizes, load_experts
+from clearance_runtime.layers.grouped_linear import EXPERT_NAMES, ExpertSizes, load_experts
 from clearance_runtime.layers.linear import Linear, Projection
 from clearance_runtime.layers.mlp import GatedMLP
 from clearance_runtime.loading.builder import Builder
@@ -58,9 +58,10 @@ class MixtureOfExperts:
         router: Router,
         shared: SharedExpert | None = None,
         weighs_input: bool = False,
+        names: tuple[str, str, str] = EXPERT_NAMES,
     ) -> None:
         """The router's weight multiplies an expert's output or, with `weighs_input`, its input."""
-        self.gate_up, self.down = load_experts(builder.at("experts"), sizes)
+        self.gate_up, self.down = load_experts(builder.at("experts"), sizes, names)
         self.count = sizes.count
         self.router, self.shared, self.weighs_input = router, shared, weighs_input
         self.sharded = builder.shard.size > 1

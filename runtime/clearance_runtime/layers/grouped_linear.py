@@ -12,6 +12,8 @@ from clearance_runtime.formats.weight import WHOLE, Weight
 from clearance_runtime.layers.linear import Projection
 from clearance_runtime.loading.builder import Builder
 
+EXPERT_NAMES = ("gate_proj", "up_proj", "down_proj")
+
 
 @dataclass(frozen=True)
 class ExpertSizes:
@@ -41,7 +43,9 @@ class GroupedLinear:
             yield expert
 
 
-def load_experts(builder: Builder, sizes: ExpertSizes) -> tuple[GroupedLinear, GroupedLinear]:
+def load_experts(
+    builder: Builder, sizes: ExpertSizes, names: tuple[str, str, str] = EXPERT_NAMES
+) -> tuple[GroupedLinear, GroupedLinear]:
     """The fused gate and up projections, and the down projections, from a tensor for each expert or one for all."""
     own = builder.shard.split(sizes.inner)
     if builder.has("gate_up_proj"):
@@ -51,8 +55,8 @@ def load_experts(builder: Builder, sizes: ExpertSizes) -> tuple[GroupedLinear, G
         down = (weight.shard(WHOLE, own) for weight in whole_down)
     else:
         experts = [builder.at(str(index)) for index in range(sizes.count)]
-        inputs = Projection("gate_proj", sizes.inner, own), Projection("up_proj", sizes.inner, own)
-        output = Projection("down_proj", sizes.hidden)
+        inputs = Projection(names[0], sizes.inner, own), Projection(names[1], sizes.inner, own)
+        output = Projection(names[2], sizes.hidden)
         gate_up = (fuse([each.load(expert, sizes.hidden) for each in inputs]) for expert in experts)
         down = (output.load(expert, sizes.inner, own) for expert in experts)
     return (

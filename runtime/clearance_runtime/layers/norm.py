@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 
 from clearance_kernels.ops.norm import add_rms_norm, layer_norm, rms_norm
@@ -16,6 +17,11 @@ class RMSNorm:
     @classmethod
     def load(cls, builder: Builder, name: str, size: int, eps: float) -> "RMSNorm":
         return cls(builder.vector(f"{name}.weight", size), eps)
+
+    @classmethod
+    def load_centred(cls, builder: Builder, name: str, size: int, eps: float) -> "RMSNorm":
+        """The checkpoint holds each weight less 1. In bfloat16 the sum would lose most of its digits."""
+        return cls(builder.keep(builder.read(f"{name}.weight", size).float() + 1, torch.float32), eps)
 
     def __call__(self, x: Tensor) -> Tensor:
         return rms_norm(x, self.weight, self.eps)

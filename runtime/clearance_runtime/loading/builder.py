@@ -50,6 +50,7 @@ class Builder:
     caches: Caches
     shard: Shard = Shard()
     prefix: str = ""
+    max_model_len: int | None = None  # no request will be longer
 
     @property
     def is_random(self) -> bool:

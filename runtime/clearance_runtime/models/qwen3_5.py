@@ -23,9 +23,7 @@ from clearance_runtime.models.qwen3_moe import qwen_mixture
 
 
 def _norm(builder: Builder, name: str, size: int) -> RMSNorm:
-    """The checkpoint holds each weight less 1. In bfloat16 the sum would lose most of its digits."""
-    weight = builder.keep(builder.read(f"{name}.weight", size).float() + 1, torch.float32)
-    return RMSNorm(weight, builder.config.text.get("rms_norm_eps", 1e-6))
+    return RMSNorm.load_centred(builder, name, size, builder.config.text.get("rms_norm_eps", 1e-6))
 
 
 class GatedAttention:

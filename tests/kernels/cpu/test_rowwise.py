@@ -4,10 +4,10 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from clearance_kernels.ops.activation import activate, gated_silu
+from clearance_kernels.ops.activation import activate, gated_gelu, gated_silu
 from clearance_kernels.ops.norm import add_rms_norm, layer_norm, rms_norm
 from clearance_kernels.ops.rope import rope_angles, rotate
-from clearance_kernels.ops.rows import add, concat, gather_rows, replace_rows
+from clearance_kernels.ops.rows import add, concat, gather_rows, replace_rows, times
 from tests.kernels.cpu.batches import inside_wider, ints
 
 pytestmark = pytest.mark.usefixtures("variant")
@@ -21,10 +21,12 @@ def calls(width):
     yield add_rms_norm, x, y, weight, 1e-5
     yield layer_norm, x + 3, weight, bias, 1e-5
     yield gated_silu, inside_wider(5, 2 * width)
+    yield gated_gelu, inside_wider(5, 2 * width)
     yield from ((activate, x * 3, kind) for kind in ["relu", "gelu", "gelu_tanh"])
     yield gather_rows, x, ints([4, 0, 0, 2, 1, 3, 4])
     yield replace_rows, x, y, ints([0, 1, 0, 7, 0])
     yield add, x, y
+    yield times, x, 1.7
     yield concat, x, inside_wider(5, 7)
     yield concat, heads, inside_wider(5, 1, 7).expand(5, 3, 7)
     yield rope_angles, ints([0, 1, 77, 131071]), frequencies, 1.25
@@ -44,7 +46,8 @@ def test_each_matches_its_reference(width, threads, set_threads):
 def test_activations_hold_at_extreme_inputs():
     x = torch.tensor([[-1e30, -200, -88, -87, -20, -1e-30, 0, 1e-30, 20, 87, 89, 200, 1e30, torch.nan]])
     gated = torch.cat((x, torch.ones_like(x)), dim=1)
-    assert_close(gated_silu(gated), gated_silu.reference(gated), equal_nan=True)
+    for gating in gated_silu, gated_gelu:
+        assert_close(gating(gated), gating.reference(gated), equal_nan=True)
     for kind in "relu", "gelu", "gelu_tanh":
         assert_close(activate(x, kind), activate.reference(x, kind), equal_nan=True)
 

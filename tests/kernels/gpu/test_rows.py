@@ -6,7 +6,7 @@ import torch
 from clearance.plan import BLOCK_SIZE
 from clearance_kernels.metadata import LatentMetadata
 from clearance_kernels.op import use_backend
-from clearance_kernels.ops.activation import gated_silu
+from clearance_kernels.ops.activation import gated_gelu, gated_silu
 from clearance_kernels.ops.attention import rope_kv_write
 from clearance_kernels.ops.norm import add_rms_norm, rms_norm
 from clearance_kernels.ops.rope import rope_angles, rotate
@@ -40,8 +40,10 @@ def test_rms_norm_squares_what_half_precision_could_not(target):
 
 @on_every_target
 @pytest.mark.parametrize("width", [5, 1024, 1030])
-def test_gated_silu(target, width):
-    assert_matches_reference(gated_silu, target.randn(3, 2 * width + 8)[:, 8:] * 3)
+@pytest.mark.filterwarnings("ignore:overflow encountered in exp")  # a gate far below 0 is divided by infinity
+def test_gated_activations(target, width):
+    for gating in gated_silu, gated_gelu:
+        assert_matches_reference(gating, target.randn(3, 2 * width + 8)[:, 8:] * 3)
 
 
 @on_every_target

@@ -24,6 +24,7 @@ def gates(randn):
     yield sigmoid_gate, x[:, 0], x[:, 1, :1]
     yield gated_rms_norm, x, randn(3, 5, 37), randn(37).float(), 0.1
     yield scale_queries, x, ints([8190, 8191, 10_485_759], x), 8192, 0.1
+    yield scale_queries, x, ints([8191, 8192, 0], x), 8192, 0.1, 0
     yield sum_pairs, x, None
     yield sum_pairs, x, x[:, 0]
 

@@ -20,6 +20,9 @@ EXPERTS = {"moe_intermediate_size": 64}
 FAMILIES = {
     "llama": ("LlamaForCausalLM", {"tie_word_embeddings": True}),
     "qwen3": ("Qwen3ForCausalLM", {"head_dim": 48}),
+    "mixtral": ("MixtralForCausalLM", {"num_local_experts": 4}),
+    "gemma3_text": ("Gemma3ForCausalLM", {"head_dim": 48}),
+    "phi3": ("Phi3ForCausalLM", {}),
     "opt": ("OPTForCausalLM", {"ffn_dim": 512, "word_embed_proj_dim": 256, "num_key_value_heads": None}),
     "qwen3_moe": ("Qwen3MoeForCausalLM", tiny.QWEN_EXPERTS | EXPERTS | {"head_dim": 64, "mlp_only_layers": [0]}),
     "llama4_text": ("Llama4ForCausalLM", tiny.LLAMA4 | {"intermediate_size": 64, "intermediate_size_mlp": 256}),

@@ -27,16 +27,17 @@ from tests.runtime.checkpoints import (
     save_tiny,
 )
 from tests.runtime.models.tiny import TINY, WITH_MTP
+from tests.runtime.models.windowed import WINDOWED
 from tests.runtime.speculation.heads import Head
 from tests.runtime.vision.tiny import answer, picture, save_vision_model
 
-DENSE = {
+OTHERS = WINDOWED | {
     "llama": partial(save_tiny, tie_word_embeddings=True),
     "qwen2": partial(save_tiny, model_type="qwen2", use_sliding_window=True, sliding_window=9, max_window_layers=1),
     "qwen3": partial(save_tiny, model_type="qwen3", head_dim=24),
     "opt": partial(save_tiny, model_type="opt", ffn_dim=88, word_embed_proj_dim=64, num_key_value_heads=None),
 }
-CASES = [*((name, "int4") for name in (*DENSE, *TINY)), ("llama", "int8"), ("qwen3_5_moe", "int8")]
+CASES = [*((name, "int4") for name in (*OTHERS, *TINY)), ("llama", "int8"), ("qwen3_5_moe", "int8")]
 UNROUNDED = ("gate", "router", "kv_b_proj", "conv1d")
 PROMPTS = [prompt * 2 for prompt in random_prompts(10, 2, 5)]  # they repeat, so that ngram has drafts
 
@@ -47,7 +48,7 @@ def saved(tiny, tmp_path_factory):
     def save(name):
         if name in TINY:
             return tiny(name)[0]
-        DENSE[name](folder := tmp_path_factory.mktemp(name))
+        OTHERS[name](folder := tmp_path_factory.mktemp(name))
         return folder
 
     return save

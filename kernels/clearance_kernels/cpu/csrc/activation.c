@@ -8,12 +8,14 @@ typedef struct {
     Rows out;
 } Activation;
 
-KERNEL(gated_silu, Activation) {
+INLINE void apply_gated(Floats (*function)(Floats), const Activation *a, int64_t rows, const Team *team) {
     FOR_STRETCHES(own, rows, a->width) {
         const float *gate = row_at(a->x, own.row), *up = gate + a->width;
         float *out = row_at(a->out, own.row);
-        for (int64_t i = own.start; i < own.end; i += LANES)
-            store_some(out + i, silu(load_some(gate + i, own.end - i)) * load_some(up + i, own.end - i), own.end - i);
+        for (int64_t i = own.start; i < own.end; i += LANES) {
+            const int64_t left = own.end - i;
+            store_some(out + i, function(load_some(gate + i, left)) * load_some(up + i, left), left);
+        }
     }
 }
 
@@ -44,6 +46,8 @@ static inline Floats gelu_tanh(Floats x) {
     return x * sigmoid(twice_sqrt_2_over_pi * (x + 0.044715f * x * x * x));
 }
 
+KERNEL(gated_silu, Activation) { apply_gated(silu, a, rows, team); }
+KERNEL(gated_gelu, Activation) { apply_gated(gelu_tanh, a, rows, team); }
 KERNEL(relu, Activation) { apply(relu, a, rows, team); }
 KERNEL(gelu, Activation) { apply(gelu, a, rows, team); }
 KERNEL(gelu_tanh, Activation) { apply(gelu_tanh, a, rows, team); }

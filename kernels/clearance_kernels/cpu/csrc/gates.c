@@ -40,7 +40,7 @@ KERNEL(silu_gate, SiluGate) {
 typedef struct {
     Heads q;
     const int32_t *positions;
-    int64_t period;
+    int64_t first, period;
     double strength;
     int64_t heads, width;
     float *out;
@@ -49,7 +49,7 @@ typedef struct {
 KERNEL(scale_queries, ScaleQueries) {
     FOR_SHARE(i, rows * a->heads) {
         const int64_t row = i / a->heads, width = a->width;
-        const float factor = 1 + (float)a->strength * log1pf((a->positions[row] + 1) / a->period);
+        const float factor = 1 + (float)a->strength * log1pf((a->positions[row] + a->first) / a->period);
         const float *q = head_at(a->q, row, i % a->heads);
         for (int64_t j = 0; j < width; j += LANES)
             store_some(a->out + i * width + j, load_some(q + j, width - j) * factor, width - j);

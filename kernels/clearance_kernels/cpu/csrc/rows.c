@@ -46,6 +46,23 @@ KERNEL(add, Add) {
 }
 
 typedef struct {
+    Rows x;
+    double factor;
+    int64_t width;
+    Rows out;
+} Times;
+
+KERNEL(times, Times) {
+    const int64_t width = a->width;
+    FOR_SHARE(row, rows) {
+        const float *x = row_at(a->x, row);
+        float *out = row_at(a->out, row);
+        for (int64_t i = 0; i < width; i += LANES)
+            store_some(out + i, load_some(x + i, width - i) * (float)a->factor, width - i);
+    }
+}
+
+typedef struct {
     Heads x, y;
     int64_t heads, x_width, y_width;
     Heads out;

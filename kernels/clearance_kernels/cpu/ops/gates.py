@@ -25,11 +25,11 @@ def _gated_rms_norm(x: Tensor, gate: Tensor, weight: Tensor, eps: float) -> Tens
 
 
 @scale_queries.register("CPU")
-def _scale_queries(q: Tensor, positions: Tensor, period: int, strength: float) -> Tensor:
+def _scale_queries(q: Tensor, positions: Tensor, period: int, strength: float, first: int = 1) -> Tensor:
     rows, heads, width = q.shape
     expect_shape("positions", positions, rows)
     if period < 1:
         raise ValueError(f"the period must be at least 1, not {period}")
     out = new(rows, heads, width)
-    launch("scale_queries", rows, *strided(q), positions, period, float(strength), heads, width, out)
+    launch("scale_queries", rows, *strided(q), positions, first, period, float(strength), heads, width, out)
     return out

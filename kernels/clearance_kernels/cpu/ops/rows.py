@@ -1,7 +1,7 @@
 from torch import Tensor
 
 from clearance_kernels.cpu.launch import as_heads, expect_shape, launch, new, strided
-from clearance_kernels.ops.rows import add, concat, gather_rows, replace_rows
+from clearance_kernels.ops.rows import add, concat, gather_rows, replace_rows, times
 
 
 @gather_rows.register("CPU")
@@ -28,6 +28,14 @@ def _add(x: Tensor, y: Tensor) -> Tensor:
     expect_shape("y", y, rows, width)
     out = new(rows, width)
     launch("add", rows, *strided(x), *strided(y), width, *strided(out))
+    return out
+
+
+@times.register("CPU")
+def _times(x: Tensor, factor: float) -> Tensor:
+    rows, width = x.shape
+    out = new(rows, width)
+    launch("times", rows, *strided(x), float(factor), width, *strided(out))
     return out
 
 

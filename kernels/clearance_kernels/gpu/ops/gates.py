@@ -92,6 +92,7 @@ def scale_queries_kernel(
     row_stride: tl.tensor,
     head_stride: tl.tensor,
     strength: tl.tensor,
+    FIRST: tl.constexpr,
     PERIOD: tl.constexpr,
     HEADS: tl.constexpr,
     WIDTH: tl.constexpr,
@@ -104,14 +105,14 @@ def scale_queries_kernel(
         tl.arange(0, TILE_WIDTH)[None, :],
     )
     inside = (heads < HEADS) & (columns < WIDTH)
-    steps = (tl.load(positions + row) + 1) // PERIOD
+    steps = (tl.load(positions + row) + FIRST) // PERIOD
     values = tl.load(q + row * row_stride + heads * head_stride + columns, inside, 0.0).to(tl.float32)
     values *= 1 + strength * tl.log(1 + steps.to(tl.float32))
     tl.store(out + (row * HEADS + heads) * WIDTH + columns, values.to(out.dtype.element_ty), inside)
 
 
 @scale_queries.register("TRITON")
-def _scale_queries(q: Tensor, positions: Tensor, period: int, strength: float) -> Tensor:
+def _scale_queries(q: Tensor, positions: Tensor, period: int, strength: float, first: int = 1) -> Tensor:
     (grid, tiles), out = _by_heads(q), q.new_empty(q.shape)
-    scale_queries_kernel[grid](out, q, positions, *q.stride()[:2], float(strength), PERIOD=period, **tiles)
+    scale_queries_kernel[grid](out, q, positions, *q.stride()[:2], float(strength), FIRST=first, PERIOD=period, **tiles)
     return out

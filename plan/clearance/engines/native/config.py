@@ -7,11 +7,11 @@ from typing import Any
 from clearance.facts.model import MAX_LAYERS, ModelFacts
 
 # A key's name tells what kind of value it takes.
-_TEXT = re.compile(r"(\w+_)?(type|act|method|func|function)")
+_TEXT = re.compile(r"(\w+_)?(type|act|activation|method|func|function)")
 _OBJECT = re.compile(r"\w+_(config|parameters|scaling)|config_groups")
 _LIST_BY_LAYER = re.compile(r"(mlp_)?layer_types|no_rope_layers")
-_LIST = re.compile(r"moe_layers|mlp_only_layers|mrope_section|\w+_(ids|indexes)")
-_POSITIVE = re.compile(r"\w+_(heads|dim|per_tok|group|interval|step)|floor_scale|rope_theta")
+_LIST = re.compile(r"moe_layers|mlp_only_layers|mrope_section|(short|long)_factor|\w+_(ids|indexes)")
+_POSITIVE = re.compile(r"\w+_(heads|dim|per_tok|group|interval|step|base_freq|attn_scalar)|floor_scale|rope_theta")
 _COUNT = re.compile(r"\w+_(size|dim|heads|layers|experts|per_tok|group|rank|embeddings|topk)")
 
 

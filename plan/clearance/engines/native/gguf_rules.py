@@ -37,7 +37,7 @@ def gguf_faults(case: Case) -> Iterator[Finding]:
 
 
 def as_far_as_known(case: Case, faults: Iterable[Finding]) -> Iterable[Finding]:
-    """The original model's config proves nothing of a GGUF file. Mistral's, for one, has the architecture llama."""
+    """The original model's config proves nothing of a GGUF file. Many are converted to the architecture llama."""
     is_original = case.model and not mapping(case.model.config, "gguf") and names_gguf(case.reading.model or "")
     return [replace(fault, severity=Severity.WARNING) for fault in faults] if is_original else faults
 

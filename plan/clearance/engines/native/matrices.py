@@ -8,7 +8,7 @@ from clearance.engines.native.eagle3 import LAYER_IDS, is_eagle3
 from clearance.facts.model import LayerKind, ModelFacts
 from clearance.memory.parameters import feed_forward_blocks, is_gated
 
-_FUSED = (("q_proj", "k_proj", "v_proj"), ("gate_proj", "up_proj"))
+_FUSED = (("q_proj", "k_proj", "v_proj"), ("gate_proj", "up_proj"), ("w1", "w3"))
 
 
 @dataclass(frozen=True)
@@ -73,9 +73,12 @@ def _mixer(model: ModelFacts, kind: LayerKind, hidden: int) -> Iterator[Matrix]:
 
 def _attention(model: ModelFacts, hidden: int) -> Iterator[Matrix]:
     queries, kv_heads = (model.num_heads or 0) * (model.head_size or 0), model.num_kv_heads or 1
-    yield Matrix("q_proj", queries * (2 if model.is_hybrid else 1), hidden)  # Qwen3.5's also holds a gate
-    for name in ("k_proj", "v_proj"):
-        yield Matrix(name, kv_heads * (model.head_size or 0), hidden, most_ranks=kv_heads)
+    keys = kv_heads * (model.head_size or 0)
+    if model.text_model_type == "phi3":
+        yield Matrix("qkv_proj", queries + 2 * keys, hidden)
+    else:
+        yield Matrix("q_proj", queries * (2 if model.is_hybrid else 1), hidden)  # Qwen3.5's also holds a gate
+        yield from (Matrix(name, keys, hidden, most_ranks=kv_heads) for name in ("k_proj", "v_proj"))
     yield Matrix("out_proj" if model.text_model_type == "opt" else "o_proj", hidden, queries, "columns")
 
 
@@ -112,6 +115,9 @@ def _feed_forward(model: ModelFacts, hidden: int, plain: int, shared: int, exper
         yield from (Matrix("fc1", inner, hidden), Matrix("fc2", hidden, inner, "columns"))
         return
     block, router = ("feed_forward", "router") if model.text_model_type.startswith("llama4") else ("mlp", "gate")
+    gate, up, down = "gate_proj", "up_proj", "down_proj"
+    if model.text_model_type == "mixtral":
+        block, gate, up, down = "block_sparse_moe", "w1", "w3", "w2"
     if experts:
         yield Matrix(f"{block}.{router}", model.num_experts, hidden, None, kept_as="dtype")
     parts = (
@@ -121,6 +127,6 @@ def _feed_forward(model: ModelFacts, hidden: int, plain: int, shared: int, exper
     )
     for name, parameters, count in parts:
         if inner := parameters and parameters // (count * (3 if is_gated(model) else 2) * hidden):
-            yield Matrix(f"{name}.gate_proj", inner, hidden, count=count)
-            yield Matrix(f"{name}.up_proj", inner, hidden, count=count)
-            yield Matrix(f"{name}.down_proj", hidden, inner, "columns", count=count)
+            inputs = {"gate_up_proj": 2 * inner} if model.text_model_type == "phi3" else {gate: inner, up: inner}
+            yield from (Matrix(f"{name}.{each}", rows, hidden, count=count) for each, rows in inputs.items())
+            yield Matrix(f"{name}.{down}", hidden, inner, "columns", count=count)

@@ -9,7 +9,7 @@ from clearance.engines.native.buildable import check_model
 from clearance.engines.native.config import ConfigError, Unsupported
 from clearance.engines.native.formats.schemes import brief
 from clearance.engines.native.gguf import MODEL_FIX, unread_in_gguf
-from clearance.engines.native.rope import SCALINGS
+from clearance.engines.native.rope import LONG_ROPE, SCALINGS
 from clearance.engines.native.weight_format import all_formats, format_of
 from clearance.facts.hardware import is_other_vendor
 from clearance.facts.model import ModelFacts
@@ -48,7 +48,7 @@ def feature_faults(model: ModelFacts, field: str, check: Callable[[], object]) -
     """Also for an EAGLE-3 head, which has no architecture of its own."""
     features = [f"{kind} layers" for kind in sorted(set(model.layer_kinds) - set(support.LAYER_KINDS))]
     scalings = map(rope_type, rope_sections(model))
-    features += [f"{scaling} RoPE" for scaling in scalings if scaling not in SCALINGS]
+    features += [f"{scaling} RoPE" for scaling in scalings if scaling not in (*SCALINGS, *LONG_ROPE)]
     if features:
         yield UNSUPPORTED_MODEL(field, str(Unsupported(one_of(features))), USE_VLLM)
     else:

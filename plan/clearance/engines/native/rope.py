@@ -17,6 +17,7 @@ SCALINGS: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
         ("beta_fast", "beta_slow", "truncate", "attention_factor", "mscale", "mscale_all_dim"),
     ),
 }
+LONG_ROPE = ("longrope", "su")  # Phi-3's alone, under its name and its first name
 
 
 def rope_parameters(config: Config) -> Config:

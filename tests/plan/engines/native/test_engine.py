@@ -16,7 +16,7 @@ def speculative(method, model=None, tokens=2, **more):
 @pytest.mark.parametrize(
     ("config", "fields", "rule"),
     [
-        (shapes.SLIDING, {}, "engine-model"),
+        (shapes.SLIDING | {"architectures": ["Gemma2ForCausalLM"], "model_type": "gemma2"}, {}, "engine-model"),
         (shapes.DENSE | {"rope_scaling": {"rope_type": "dynamic", "factor": 2}}, {}, "engine-model"),
         (shapes.DENSE | {"quantization_config": {"quant_method": "awq", "bits": 3}}, {}, "engine-quantization"),
         (shapes.DENSE | {"quantization_config": {"quant_method": "fp8"}}, {}, "engine-quantization"),

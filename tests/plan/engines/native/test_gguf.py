@@ -72,13 +72,13 @@ def test_a_file_out_of_sight_is_unchecked_unless_its_name_shows_a_fault(tmp_path
 
 
 def test_the_original_models_config_denies_no_file():
-    mistral, model = (
-        shapes.DENSE | {"architectures": ["MistralForCausalLM"]},
+    original, model = (
+        shapes.DENSE | {"architectures": ["InternLM3ForCausalLM"]},
         {"source": "pvc://m/m.gguf", "id": "org/m"},
     )
-    resolution = ours(mistral, model=model, args=["--quantization", "gguf"])
+    resolution = ours(original, model=model, args=["--quantization", "gguf"])
     assert resolution.admitted
-    assert "MistralForCausalLM" in found(resolution, "engine-model", "warning").message
+    assert "InternLM3ForCausalLM" in found(resolution, "engine-model", "warning").message
 
 
 def test_vllm_is_not_judged_by_the_header(tmp_path):
