@@ -131,7 +131,7 @@ spec:
                 type: object
                 description: What to serve.
               adapters:
-                description: LoRA adapters, served beside the model by vLLM.
+                description: LoRA adapters, served beside the model.
                 items:
                   properties:
                     name:

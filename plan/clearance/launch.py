@@ -19,7 +19,7 @@ from clearance.flags.words import MAX_CONFIG_BYTES
 from clearance.inputs.settings import Settings, flag_name
 from clearance.inputs.workload import Workload
 from clearance.loader import FactLoader
-from clearance.plan import EngineDrafter, EngineEncoder, EngineGraphs, EnginePlan, Plan
+from clearance.plan import EngineDrafter, EngineEncoder, EngineGraphs, EngineLora, EnginePlan, Plan
 from clearance.resolve import draft_name, judge, resolve
 
 
@@ -93,6 +93,7 @@ class Launch:
             plan.max_num_batched_tokens,
             plan.attention_backend,
             plan.graphs.capture_sizes,
+            plan.lora.max_rank if plan.lora else 0,
         )
         if has_holes:
             raise Denied(resolution.findings)
@@ -127,4 +128,6 @@ def _complete(plan: Plan) -> EnginePlan:
         values["drafter"] = EngineDrafter(**drafter)
     if plan.encoder:
         values["encoder"] = EngineEncoder(**vars(plan.encoder))
+    if plan.lora:
+        values["lora"] = EngineLora(**vars(plan.lora))
     return EnginePlan(**values)

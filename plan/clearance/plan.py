@@ -48,6 +48,16 @@ class Encoder:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Lora:
+    """The room that our engine keeps for adapters."""
+
+    max_loras: int  # slots beside the weights, and so the most adapters in a batch
+    max_cpu_loras: int  # adapters that need not be read from their files again
+    max_rank: int | None = None
+    dtype: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Memory:
     """Bytes on one GPU, or in one rank on a CPU."""
 
@@ -86,6 +96,7 @@ class Plan:
     graphs: Graphs = Graphs()
     drafter: Drafter | None = None
     encoder: Encoder | None = None
+    lora: Lora | None = None  # only for our engine
     memory: Memory = Memory()
 
     def to_json(self) -> dict[str, Any]:
@@ -113,6 +124,12 @@ class EngineEncoder(Encoder):
 
 
 @dataclass(frozen=True, kw_only=True)
+class EngineLora(Lora):
+    max_rank: int
+    dtype: str
+
+
+@dataclass(frozen=True, kw_only=True)
 class EnginePlan(Plan):
     """A Plan with nothing unknown, which our engine obeys. Only `memory` waits for a measurement."""
 
@@ -131,6 +148,7 @@ class EnginePlan(Plan):
     graphs: EngineGraphs = EngineGraphs()
     drafter: EngineDrafter | None = None
     encoder: EngineEncoder | None = None
+    lora: EngineLora | None = None
 
     @property
     def query_len(self) -> int:

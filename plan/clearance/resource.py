@@ -180,7 +180,14 @@ def _from_sources(spec: Spec) -> Iterator[tuple[str, Setting]]:
 
 def _adapters(spec: Spec) -> tuple[adapters.Adapter, ...]:
     return tuple(
-        adapters.Adapter(given.name, at.path, f"spec.adapters[{index}]", bool(at.mount), at.repository, at.revision)
+        adapters.Adapter(
+            given.name,
+            at.path,
+            field=f"spec.adapters[{index}]",
+            is_mounted=bool(at.mount),
+            repository=at.repository,
+            revision=at.revision,
+        )
         for index, (given, at) in enumerate(zip(spec.adapters, locations.of_adapters(spec), strict=True))
     )
 

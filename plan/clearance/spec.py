@@ -304,7 +304,7 @@ class Routing(Section):
 class Spec(Section):
     model: Model = Field(description="What to serve.")
     adapters: Annotated[list[AdapterSpec], Field(max_length=32)] = Field(
-        default=[], description="LoRA adapters, served beside the model by vLLM."
+        default=[], description="LoRA adapters, served beside the model."
     )
     engine: Engine = Field(description="What serves it.")
     hardware: HardwareSpec = Field(default_factory=HardwareSpec, description="What it runs on.")

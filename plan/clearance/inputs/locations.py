@@ -88,7 +88,7 @@ def _of_adapter(adapter: AdapterSpec, index: int) -> Location:
         return replace(found, field=f"{field}.revision", fault=fault) if adapter.revision else found
     if not _HUB_ID.fullmatch(found.path):
         fix = "write a hub id, hf://, pvc://, oci:// or an absolute path"
-        return replace(found, path=mount, fault=(f"vLLM cannot load an adapter from {adapter.source}", fix))
+        return replace(found, path=mount, fault=(f"an adapter cannot be loaded from {adapter.source}", fix))
     if adapter.revision and found.revision not in (None, adapter.revision):
         fault = f"the revision is {adapter.revision}, but the source gives {found.revision}", "remove one of them"
         return replace(found, field=f"{field}.revision", fault=fault)

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +17,7 @@ from clearance.facts.model import Facts, ModelFacts
 from clearance.findings import Denied
 from clearance.launch import Decision, Launch
 from clearance.plan import EnginePlan
+from clearance_runtime.adapters.files import AdapterConfig, AdapterFiles, check_copies, fetch_config, inspect
 from clearance_runtime.devices.device import detect_hardware
 from clearance_runtime.errors import StartupError
 from clearance_runtime.loading import gguf_metadata
@@ -59,6 +60,7 @@ class Survey:
     hardware: Hardware
     plan: EnginePlan  # before memory is measured
     seconds: float
+    adapters: tuple[AdapterFiles, ...] = ()  # those of --lora-modules
 
 
 @dataclass(frozen=True)
@@ -88,11 +90,27 @@ def take_survey(launch: Launch) -> Survey:
         if launch.draft_model:
             draft = _files(launch.draft_model, options.draft_revision, options.download_dir, {})
         draft_facts = ModelFacts(draft.config, launch.draft_model or "") if draft else None
-        facts = Facts(ModelFacts(target.config, options.model), draft_facts)
+        configs = {adapter: fetch_config(adapter, options.download_dir) for adapter in options.lora_modules}
+        by_path = {adapter.path: ModelFacts(found.config) for adapter, found in configs.items()}
+        facts = Facts(ModelFacts(target.config, options.model), draft_facts, adapters=by_path)
         hardware = detect_hardware()
         plan = launch.resolve(facts, hardware).plan
         check_plan(plan, ModelFacts(target.config), draft_facts)
-    return Survey(launch, target, draft, facts, hardware, plan, time.monotonic() - began)
+        adapters = tuple(inspect_adapter(configs[each], launch, target, plan) for each in options.lora_modules)
+    return Survey(launch, target, draft, facts, hardware, plan, time.monotonic() - began, adapters)
+
+
+def inspect_adapter(config: AdapterConfig, launch: Launch, target: ModelFiles, plan: EnginePlan) -> AdapterFiles:
+    if plan.lora is None:
+        raise StartupError("PlanDenied", f"the adapter {config.name} needs --enable-lora")
+    return inspect(config, ModelFacts(target.config), plan.lora, launch.options.load_format)
+
+
+def check_saved_layers(survey: Survey, adapters: Iterable[AdapterFiles]) -> None:
+    """This needs the model's files, and loads none of them."""
+    for adapter in adapters:
+        if adapter.fit.copies and survey.launch.options.load_format != "dummy":
+            check_copies(adapter, survey.target.open())
 
 
 def survey_keywords(model: str, **keywords: Any) -> Survey:
@@ -115,6 +133,7 @@ def start(survey: Survey) -> Started:
         for name, files in ((launch.options.model, survey.target), (launch.draft_model, survey.draft)):
             if name and files and not random_weights:
                 fetch_weights(name, files.folder, launch.options.load_format)
+        check_saved_layers(survey, survey.adapters)
 
     ranks = _open_ranks(WorkerConfig(survey.plan, survey.target, survey.draft, random_weights))
     try:

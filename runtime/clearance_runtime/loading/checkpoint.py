@@ -65,10 +65,11 @@ class FileCheckpoint:
     """
 
     def __init__(self, folder: Path) -> None:
+        """`folder` may also be one file."""
         self._mapped: dict[Path, Any] = {}
         self._mapped_bytes = 0
         self._unpickled: dict[Path, dict[str, Tensor]] = {}
-        listed = {path: self._list(path) for path in weight_files(folder)}
+        listed = {path: self._list(path) for path in ([folder] if folder.is_file() else weight_files(folder))}
         self._files = {name: path for path, shapes in listed.items() for name in shapes}
         self.shapes = {name: listed[path][name] for name, path in self._files.items()}
         self._progress = Progress(len(self._files))
@@ -125,6 +126,8 @@ def _unpickle(path: Path) -> dict[str, Tensor]:
     with path.open("rb") as file:
         zipped = file.read(2) == b"PK"  # torch's older format cannot be mapped
     tensors: dict[str, Tensor] = torch.load(path, map_location="cpu", weights_only=True, mmap=zipped)
+    if not (isinstance(tensors, dict) and all(isinstance(name, str) for name in tensors)):
+        raise pickle.UnpicklingError("it is no mapping of names")
     return tensors
 
 

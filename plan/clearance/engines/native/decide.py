@@ -11,6 +11,7 @@ from clearance.engines.native.drafter import choose_drafter, with_graphs, within
 from clearance.engines.native.encoder import choose_encoder
 from clearance.engines.native.gguf_rules import as_far_as_known, gguf_faults
 from clearance.engines.native.kv_dtype import choose_kv_dtype
+from clearance.engines.native.lora import choose_lora
 from clearance.engines.native.quantization import choose_quantization
 from clearance.findings import Finding, rule
 from clearance.plan import BLOCK_SIZE, Graphs, Memory, Plan
@@ -61,6 +62,7 @@ def decide(case: Case, cache_bytes: int | None = None) -> Prediction:
         gpu_memory_utilization=settings.get("gpu_memory_utilization", 0.9),
         drafter=drafter,
         encoder=take(choose_encoder(case, backend, limits.tokens)),
+        lora=take(choose_lora(case, dtype)),
         memory=Memory(measured_cache_bytes=cache_bytes),
     )
     plan = take(size_caches(case, plan, query_len))

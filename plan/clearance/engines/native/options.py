@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from clearance.inputs import adapters
+from clearance.inputs.adapters import Adapter
 from clearance.inputs.settings import Settings
 
 
@@ -18,6 +20,7 @@ class Options:
     num_gpu_blocks_override: int | None = None
     kv_cache_memory_bytes: int | None = None
     seed: int | None = None
+    lora_modules: tuple[Adapter, ...] = ()  # the engine numbers them from 1
 
     tokenizer: str | None = None
     tokenizer_revision: str | None = None
@@ -59,4 +62,5 @@ class Options:
             value = settings.section(option.name) or settings.get(option.name)
             if value is not None:
                 values[option.name] = tuple(value) if isinstance(value, list) else value
+        values[adapters.KEY] = adapters.every(settings)
         return cls(**values)

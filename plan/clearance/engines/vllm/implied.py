@@ -7,10 +7,10 @@ from clearance.engines.vllm.releases import behaviours as b
 from clearance.engines.vllm.releases import images
 from clearance.engines.vllm.scenario import Scenario
 from clearance.facts.model import ModelFacts
-from clearance.inputs.containers import mapping
+from clearance.inputs.adapters import MOST_SLOTS
+from clearance.inputs.peft import highest_rank
 
 MAX_RANK, SLOTS, HELD = "max_lora_rank", "max_loras", "max_cpu_loras"
-MOST_SLOTS = 8  # each takes memory on the GPU. More adapters than this take turns
 LOAD_FORMAT, STREAMER = "load_format", "runai_streamer"
 _STORES = ("s3", "gs", "az")
 
@@ -35,8 +35,7 @@ def allowed_ranks(s: Scenario) -> list[int]:
 
 
 def rank_of(s: Scenario, config: Mapping[str, Any]) -> int:
-    by_module = mapping(config, "rank_pattern").values() if s.has(b.PEFT_VARIANTS_ARE_CHECKED) else ()
-    return max((rank for rank in (config.get("r"), *by_module) if type(rank) is int), default=0)
+    return highest_rank(config if s.has(b.PEFT_VARIANTS_ARE_CHECKED) else {"r": config.get("r")})
 
 
 def _for_adapters(s: Scenario) -> Iterator[tuple[str, int]]:

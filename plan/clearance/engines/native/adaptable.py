@@ -1,0 +1,31 @@
+"""Which of a model's matrices our engine lets an adapter change."""
+
+import re
+
+from clearance.engines.native.matrices import Matrix, matrices
+from clearance.facts.model import ModelFacts
+
+EMBEDDING, HEAD = "embed_tokens", "lm_head"
+
+_WRAPPERS = re.compile(r"(?:(?:base_model|model|language_model|text_model|decoder)\.)*")
+_WHY_FIXED = {
+    "experts": "the routed experts",
+    "kv_b_proj": "latent attention's kv_b_proj",  # it is folded into the queries and the output
+    "embed_positions": "the position embedding",
+}
+
+
+def short_name(name: str) -> str:
+    """Without the modules around the language model, which differ among checkpoints and versions of transformers."""
+    return _WRAPPERS.sub("", name, count=1)
+
+
+def why_fixed(name: str) -> str | None:
+    """What a module is, if it is of a kind that takes no adapter."""
+    return next((_WHY_FIXED[part] for part in name.split(".") if part in _WHY_FIXED), None)
+
+
+def adaptable(model: ModelFacts) -> dict[str, Matrix]:
+    """By their short names. A head that is tied to the embedding is adapted apart from it, as in PEFT."""
+    found = {short_name(matrix.name): matrix for matrix in matrices(model) if not why_fixed(matrix.name)}
+    return {HEAD: found[EMBEDDING], **found}
