@@ -78,8 +78,11 @@ def assert_matches_reference(op, *args, tolerance=None, **kwargs):
             torch.testing.assert_close(actual, wanted, atol=limit, rtol=limit)
 
 
-def paged_batch(lengths, device="cpu", padding=0, unused=0, kind=AttentionMetadata):
-    """Metadata for requests of (query_len, seq_len) over shuffled blocks, and how many blocks its cache needs."""
+def paged_batch(lengths, device="cpu", padding=0, unused=0, kind=AttentionMetadata, longest=0):
+    """Metadata for requests of (query_len, seq_len) over shuffled blocks, and how many blocks its cache needs.
+
+    The tables have room for `longest` tokens, as an engine's have for its longest context.
+    """
     counts = [-(-seq_len // BLOCK_SIZE) for _, seq_len in lengths]
     free = (torch.randperm(sum(counts)) + 1).tolist()
     tables = [[free.pop() for _ in range(count)] for count in counts]
@@ -91,6 +94,7 @@ def paged_batch(lengths, device="cpu", padding=0, unused=0, kind=AttentionMetada
     slots = [tables[request][at // BLOCK_SIZE] * BLOCK_SIZE + at % BLOCK_SIZE for request, at in rows]
     lengths = [*lengths, *[(0, 0)] * unused]
     tables += [[]] * unused
+    width = max(*counts, longest // BLOCK_SIZE)
 
     def ints(values):
         return torch.tensor(values, dtype=torch.int32).to(device)
@@ -102,6 +106,6 @@ def paged_batch(lengths, device="cpu", padding=0, unused=0, kind=AttentionMetada
         slots=ints(slots + [SPARE_BLOCK * BLOCK_SIZE + row % BLOCK_SIZE for row in range(padding)]),
         token_requests=ints([request for request, _ in rows] + [0] * padding),
         seq_lens=ints([seq_len for _, seq_len in lengths]),
-        block_tables=ints([table + [SPARE_BLOCK] * (max(counts) - len(table)) for table in tables]),
+        block_tables=ints([table + [SPARE_BLOCK] * (width - len(table)) for table in tables]),
     )
     return metadata, sum(counts) + 1

@@ -43,7 +43,7 @@ def test_a_prefill_is_found_behind_many_requests(target, monkeypatch):
     many = 257
     if target.device == "cpu":
         many = 3
-        monkeypatch.setattr("clearance_kernels.gpu.attention._REQUESTS_PER_LOAD", tl.constexpr(2))
+        monkeypatch.setattr("clearance_kernels.gpu.schedule.REQUESTS_PER_LOAD", tl.constexpr(2))
     check(target, [(17, 17), *[(1, 2)] * many, (17, 20)])
 
 

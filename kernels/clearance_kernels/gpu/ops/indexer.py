@@ -6,15 +6,22 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from clearance_kernels.gpu.ops.latent import context_length, count_splits, find_slots
-from clearance_kernels.gpu.sizing import ceil_div, power_of_two
+from clearance_kernels.gpu.ops.latent import find_slots
+from clearance_kernels.gpu.sizing import ceil_div, multiprocessors, power_of_two
 from clearance_kernels.metadata import IndexerMetadata, require
 from clearance_kernels.ops.indexer import select_tokens
 
 _SMALLEST_DOT = 16
+_PROGRAMS_PER_MULTIPROCESSOR = 2
 _TILE_KEYS = 64
 _TILE_SCORES = 2048
 _MOST_SCORES = 2**26  # at once: 256 MiB. A larger batch goes through in runs of rows
+
+
+@triton.jit
+def context_length(token: tl.tensor, positions: tl.tensor, real_rows: tl.tensor) -> tl.tensor:
+    """How many tokens a row may see: none if it is padding."""
+    return tl.where(token < tl.load(real_rows), tl.load(positions + token) + 1, 0)
 
 
 @triton.jit(do_not_specialize=["positions", "real_rows", "token_requests", "tables", "table_stride", "first_token"])
@@ -122,7 +129,7 @@ def _select_tokens(q: Tensor, head_weights: Tensor, cache: Tensor, metadata: Ind
     inputs = q.contiguous(), head_weights, cache.view(-1, width)
     context = metadata.positions, metadata.query_starts[-1:]
     paging = metadata.token_requests, tables, tables.stride(0)
-    splits = count_splits(run, ceil_div(longest, _TILE_KEYS), q.device)
+    splits = min(ceil_div(_PROGRAMS_PER_MULTIPROCESSOR * multiprocessors(q.device), run), ceil_div(longest, _TILE_KEYS))
     for first in range(0, tokens, run):
         rows = min(run, tokens - first)
         index_scores_kernel[rows, splits](

@@ -12,7 +12,7 @@ from clearance_kernels.ops.linear import Fp8Matrix, linear
 from clearance_kernels.ops.recurrent import causal_conv, delta_rule
 from clearance_kernels.ops.routing import Routing, group_pairs, route
 from tests.kernels.gpu.harness import paged_batch
-from tests.kernels.gpu.shapes.dense import empty
+from tests.kernels.gpu.shapes.dense import LONGEST, empty
 
 FP8 = torch.float8_e4m3fn
 
@@ -55,12 +55,12 @@ def deepseek_v32():
     keys = empty(20_000, BLOCK_SIZE, 128)
     q = rope_index_write(empty(3, 64, 128), empty(3, 128), floats(3, 64), keys, indexer)
     selected = select_tokens(q, empty(3, 64), keys, indexer, 2048)
-    for lengths, sparse in (([(3, 5000)], selected), ([(64, 64)], None)):
-        latent, _ = paged_batch(lengths, "meta", kind=LatentMetadata)
+    for lengths, heads, sparse in (([(3, 5000)], 16, selected), ([(64, 64)], 128, None)):
+        latent, _ = paged_batch(lengths, "meta", kind=LatentMetadata, longest=LONGEST)
         tokens, cache = len(latent.positions), empty(20_000, BLOCK_SIZE, 576)
-        q = empty(tokens, 16, 192)[:, :, 128:]
+        q = empty(tokens, heads, 192)[:, :, 128:]
         q = rope_latent_write(q, empty(tokens, 512), empty(tokens, 64), floats(tokens, 64), cache, latent)
-        latent_attention(empty(tokens, 16, 512), q, cache, latent, 0.1, sparse)
+        latent_attention(empty(tokens, heads, 512), q, cache, latent, 0.1, sparse)
 
 
 def qwen3_5():

@@ -11,6 +11,7 @@ from tests.kernels.gpu.harness import paged_batch
 
 # Sizes of 1, of multiples of 16 and of neither, which Triton would tell apart if it were allowed to.
 BATCHES = [[(1, 1)], [(1, 256)] * 16, [(3, 40)] * 7, [(512, 512)], [(1, 33), (100, 300)]]
+LONGEST = 32768
 
 
 def empty(*shape, dtype=torch.bfloat16):
@@ -18,7 +19,7 @@ def empty(*shape, dtype=torch.bfloat16):
 
 
 def attention(lengths, heads, kv_heads, head_dim, dtype=torch.bfloat16, **reach):
-    metadata, _ = paged_batch(lengths, "meta")
+    metadata, _ = paged_batch(lengths, "meta", longest=LONGEST)
     q = empty(len(metadata.positions), heads, head_dim, dtype=dtype)
     paged_attention(q, empty(20_000, kv_heads, 2, BLOCK_SIZE, head_dim, dtype=dtype), metadata, 0.1, **reach)
 
