@@ -1,11 +1,13 @@
-"""Failures in the form that OpenAI's clients read."""
+"""Failures in the form that each API's clients read."""
 
 import json
 import logging
+from dataclasses import dataclass
 from typing import Any
 
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
+from starlette.types import Scope
 
 from clearance_runtime.errors import Overloaded, RequestError
 
@@ -20,6 +22,14 @@ _TYPES = {
     500: "InternalServerError",
     503: "ServiceUnavailableError",
 }
+_ANTHROPIC_TYPES = {
+    401: "authentication_error",
+    404: "not_found_error",
+    408: "timeout_error",
+    429: "rate_limit_error",
+    500: "api_error",
+    503: "overloaded_error",
+}
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
 
 
@@ -30,7 +40,19 @@ class ApiError(Exception):
         self.param = param
 
 
-def error_body(error: Exception) -> dict[str, Any]:
+@dataclass(frozen=True)
+class Failure:
+    status: int
+    message: str
+    param: str | None
+
+    @property
+    def is_too_long(self) -> bool:
+        """Agents shorten their conversation when told so in their API's own way."""
+        return "maximum context length is" in self.message
+
+
+def describe(error: Exception) -> Failure:
     if isinstance(error, ApiError):
         status, message, param = error.status, str(error), error.param
     elif isinstance(error, RequestError):
@@ -42,13 +64,38 @@ def error_body(error: Exception) -> dict[str, Any]:
         status, message, param = 500, str(error) or type(error).__name__, None
     if len(message) > MAX_MESSAGE_LENGTH:
         message = f"{message[: MAX_MESSAGE_LENGTH // 2]} ... {message[-MAX_MESSAGE_LENGTH // 4 :]}"
-    return {
-        "error": {"message": message, "type": _TYPES.get(status, "BadRequestError"), "param": param, "code": status}
-    }
+    return Failure(status, message, param)
 
 
-def error_response(error: Exception) -> Response:
-    body = error_body(error)
-    status = body["error"]["code"]
-    headers = error.headers if isinstance(error, HTTPException) else _HEADERS.get(status)
-    return Response(json.dumps(body), status, headers, media_type="application/json")
+def chat_error(failure: Failure) -> dict[str, Any]:
+    kind = _TYPES.get(failure.status, "BadRequestError")
+    return {"error": {"message": failure.message, "type": kind, "param": failure.param, "code": failure.status}}
+
+
+def responses_error(failure: Failure) -> dict[str, Any]:
+    kind = "server_error" if failure.status >= 500 else "invalid_request_error"
+    codes = {401: "invalid_api_key", 429: "rate_limit_exceeded"}
+    code = "context_length_exceeded" if failure.is_too_long else codes.get(failure.status)
+    return {"error": {"message": failure.message, "type": kind, "param": failure.param, "code": code}}
+
+
+def messages_error(failure: Failure) -> dict[str, Any]:
+    message = f"prompt is too long: {failure.message}" if failure.is_too_long else failure.message
+    kind = _ANTHROPIC_TYPES.get(failure.status, "invalid_request_error")
+    return {"type": "error", "error": {"type": kind, "message": message}}
+
+
+def error_body(error: Exception) -> dict[str, Any]:
+    return chat_error(describe(error))
+
+
+_SHAPES = {"/v1/responses": responses_error, "/v1/messages": messages_error}
+
+
+def error_response(error: Exception, scope: Scope | None = None) -> Response:
+    """In the shape of the API that the request's path belongs to."""
+    path = scope["path"].removeprefix(scope.get("root_path", "")) if scope else ""
+    shape = next((each for start, each in _SHAPES.items() if path.startswith(start)), chat_error)
+    failure = describe(error)
+    headers = error.headers if isinstance(error, HTTPException) else _HEADERS.get(failure.status)
+    return Response(json.dumps(shape(failure)), failure.status, headers, media_type="application/json")

@@ -97,4 +97,4 @@ class IgnoredFields:
             for name in names:
                 if name not in self._logged and len(self._logged) < MAX_LOGGED_NAMES:
                     self._logged.add(name)
-                    logger.warning("a request has the unknown field %r, which is ignored", name)
+                    logger.warning("a request has the field %r, which is unknown or unsupported, and is ignored", name)

@@ -83,7 +83,7 @@ class Gate:
             else:
                 await self._app(scope, receive, send)
         except ApiError as error:
-            await error_response(error)(scope, receive, send)
+            await error_response(error, scope)(scope, receive, send)
 
     async def _admit(self, scope: Scope, receive: Receive, send: Send) -> None:
         """A request holds only the bytes that have come, and no place until all have: a promise of a body is free."""
@@ -112,11 +112,13 @@ class Gate:
     def _check_key(self, scope: Scope) -> None:
         if not self._digests or _is_open(scope):
             return
-        scheme, _, key = Headers(scope=scope).get("authorization", "").partition(" ")
-        digest = hashlib.sha256(key.strip().encode("latin-1")).digest()
-        is_known = any(secrets.compare_digest(digest, each) for each in self._digests)
-        if not (scheme.lower() == "bearer" and key.strip() and is_known):
-            raise ApiError(401, "the API key is missing or wrong; send it as 'Authorization: Bearer KEY'")
+        headers = Headers(scope=scope)
+        scheme, _, token = headers.get("authorization", "").partition(" ")
+        keys = [token.strip() if scheme.lower() == "bearer" else "", headers.get("x-api-key", "").strip()]
+        digests = [hashlib.sha256(key.encode("latin-1")).digest() for key in keys if key]
+        if not any(secrets.compare_digest(digest, each) for digest in digests for each in self._digests):
+            message = "the API key is missing or wrong; send it as 'Authorization: Bearer KEY' or 'x-api-key: KEY'"
+            raise ApiError(401, message)
 
 
 def _is_open(scope: Scope) -> bool:

@@ -209,6 +209,10 @@ def parse(kind: type[AnyBody], body: bytes, ignored: IgnoredFields) -> AnyBody:
     if not isinstance(given, dict):
         raise RequestError("the body must be a JSON object")
     ignored.note(unknown_fields(given, kind.model_fields))
+    return validate(kind, given)
+
+
+def validate(kind: type[AnyBody], given: dict[str, Any]) -> AnyBody:
     try:
         return kind.model_validate(given)
     except ValidationError as error:

@@ -45,7 +45,7 @@ def test_an_unknown_field_is_counted_and_logged_once_without_its_value(live, cap
             live.complete(extra={"favourite\ncolour": "private", "user": "u"}, max_tokens=1)
     assert live.metric("clearance:ignored_request_fields_total") == before + 2
     warnings = [record.message for record in caplog.records if record.levelno == logging.WARNING]
-    assert warnings == [r"a request has the unknown field 'favourite\ncolour', which is ignored"]
+    assert warnings == [r"a request has the field 'favourite\ncolour', which is unknown or unsupported, and is ignored"]
 
 
 def test_the_number_of_unknown_fields_is_bounded(live):
