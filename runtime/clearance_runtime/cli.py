@@ -1,6 +1,5 @@
 """`clearance serve MODEL FLAGS...`"""
 
-import contextlib
 import logging
 import os
 import signal
@@ -11,6 +10,8 @@ from clearance.engines.native.flags import usage
 from clearance.findings import Denied
 from clearance.launch import Launch
 from clearance_runtime.errors import StartupError
+from clearance_runtime.server.logs import configure_logging
+from clearance_runtime.server.serve import serve
 from clearance_runtime.termination import report
 
 logger = logging.getLogger(__name__)
@@ -20,9 +21,7 @@ def main(argv: Sequence[str]) -> int:
     if not argv or {"-h", "--help"} & set(argv):
         print(usage(), file=sys.stdout if argv else sys.stderr)
         return 0 if argv else 2
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    for chatty in ("httpx", "httpx2"):
-        logging.getLogger(chatty).setLevel(logging.WARNING)
+    configure_logging()
     # Its thread pool follows the host's cores, and we never give it more than one text at a time.
     os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
     if "OMP_WAIT_POLICY" not in os.environ:
@@ -53,17 +52,4 @@ def _serve(argv: Sequence[str]) -> BaseException | None:
         launch = Launch.from_argv(argv, env=os.environ)  # before torch is imported, so that a typo is told at once
     except Denied as error:
         raise StartupError("PlanDenied", str(error)) from None
-    try:
-        from clearance_runtime.engine.engine import Engine
-        from clearance_runtime.engine.startup import take_survey
-        from clearance_runtime.prompting import Prompting
-        from clearance_runtime.server.serve import bind, check_tls, serve
-    except ModuleNotFoundError as error:
-        raise StartupError("MissingDependency", f"{error}; install Clearance with its `runtime` extra") from None
-
-    check_tls(launch.options)
-    with bind(launch.options.host, launch.options.port) as listener:
-        survey = take_survey(launch)
-        prompting = Prompting(survey)
-        with contextlib.closing(Engine(survey)) as engine:
-            return serve(engine, prompting, listener)
+    return serve(launch)

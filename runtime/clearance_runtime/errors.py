@@ -9,6 +9,10 @@ class StartupError(Exception):
         self.reason = reason
         self.message = message
 
+    @classmethod
+    def missing(cls, error: ModuleNotFoundError) -> "StartupError":
+        return cls("MissingDependency", f"{error}; install Clearance with its `runtime` extra")
+
     def __str__(self) -> str:
         return f"{self.reason}: {self.message}"
 

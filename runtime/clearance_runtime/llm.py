@@ -9,13 +9,16 @@ from typing import Any, Self
 from tqdm import tqdm
 
 from clearance_runtime.engine.engine import Engine
+from clearance_runtime.engine.intake import Intake
+from clearance_runtime.engine.job import Job
 from clearance_runtime.engine.startup import survey_keywords
 from clearance_runtime.errors import RequestError
 from clearance_runtime.outputs import CompletionOutput, RequestOutput
 from clearance_runtime.prepare import Preparer, Prompt
-from clearance_runtime.prompting import Prompting
+from clearance_runtime.prompting import ModelSource, Prompting
 from clearance_runtime.sampling.decoding import decoding_of, take_delta
 from clearance_runtime.sampling.params import SamplingParams
+from clearance_runtime.sampling.transcript import Transcript
 from clearance_runtime.sequence import Sequence
 from clearance_runtime.text.tokenizer import Tokenizer
 
@@ -31,9 +34,10 @@ class LLM:
 
     def __init__(self, model: str | os.PathLike[str], **kwargs: Any) -> None:
         survey = survey_keywords(os.fspath(model), **kwargs)
-        prompting = Prompting(survey)
+        prompting = Prompting(ModelSource.of(survey))
         self.engine = Engine(survey)
         self._preparer = Preparer(self.engine, prompting)
+        self._intake = Intake(self.engine.vocab_size, prompting.eos_token_ids, prompting.tokenizer)
         self._request_ids = itertools.count()
 
     def generate(
@@ -111,32 +115,38 @@ class LLM:
             raise RequestError(
                 f"{len(params)} sampling_params were given for {len(prompts)} prompts", "sampling_params"
             )
-        groups = [
-            self._preparer.sequences([prompt], each, salt)
-            for prompt, each, salt in zip(prompts, params, salts, strict=True)
-        ]
-        self._finish([sequence for group in groups for sequence in group], use_tqdm)
+        jobs = [self._preparer.job([one], each, salt) for one, each, salt in zip(prompts, params, salts, strict=True)]
+        groups = [self._preparer.transcripts(job) for job in jobs]
+        sequences = [sequence for job in jobs for sequence in self._sequences(job)]
+        self._finish(dict(zip(sequences, itertools.chain(*groups), strict=True)), use_tqdm)
         return [
             RequestOutput(
                 request_id=str(next(self._request_ids)),
                 prompt=prompt.text,
                 prompt_token_ids=prompt.token_ids,
-                outputs=[self._completion(index, sequence) for index, sequence in enumerate(group)],
+                outputs=[self._completion(index, transcript) for index, transcript in enumerate(group)],
                 num_cached_tokens=group[0].num_cached_tokens,
                 prompt_logprobs=self._preparer.prompt_logprobs(group[0]),
             )
             for prompt, group in zip(prompts, groups, strict=True)
         ]
 
-    def _finish(self, sequences: list[Sequence], use_tqdm: bool) -> None:
+    def _sequences(self, job: Job) -> list[Sequence]:
+        pending = self._intake.start_grammar(job)
+        return self._intake.sequences(job, pending.result() if pending else None)
+
+    def _finish(self, transcripts: dict[Sequence, Transcript], use_tqdm: bool) -> None:
         added = []
         try:
-            for sequence in sequences:
+            for sequence in transcripts:
                 self.engine.add(sequence)
                 added.append(sequence)
             with tqdm(total=len(added), desc="Generating", disable=None if use_tqdm else True, leave=False) as bar:
                 while self.engine.has_work():
-                    bar.update(sum(sequence.finish_reason is not None for sequence in self.engine.step()))
+                    # Until a sequence ends, its text matters only if it could hold a stop string.
+                    for sequence in self.engine.step():
+                        if sequence.finish_reason or transcripts[sequence].params.stop:
+                            bar.update(self._transcribe(sequence, transcripts[sequence]))
         except BaseException:
             # After a refusal or Ctrl-C, the next call must not inherit this one's work, nor a half-written prefix.
             for sequence in added:
@@ -145,9 +155,17 @@ class LLM:
             self.engine.reset_prefix_cache()
             raise
 
-    def _completion(self, index: int, sequence: Sequence) -> CompletionOutput:
-        delta = take_delta(sequence)
-        wanted = decoding_of(sequence).params.logprobs is not None
+    def _transcribe(self, sequence: Sequence, transcript: Transcript) -> bool:
+        """Returns whether it has ended."""
+        transcript.extend(take_delta(sequence))
+        transcript.num_cached_tokens = sequence.num_cached_tokens
+        transcript.prompt_logprobs = decoding_of(sequence).prompt_logprobs
+        if transcript.finish_reason and not sequence.finish_reason:
+            self.engine.abort(sequence)
+        return transcript.finish_reason is not None
+
+    def _completion(self, index: int, transcript: Transcript) -> CompletionOutput:
+        delta, wanted = transcript.take(), transcript.params.logprobs is not None
         return CompletionOutput(
             index=index,
             text=delta.text,

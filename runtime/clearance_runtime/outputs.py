@@ -1,6 +1,21 @@
-"""What the LLM class returns, in vLLM's shapes."""
+"""What the LLM class returns, in vLLM's shapes, and the logprobs that those and the server's are made from."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
+
+
+class TokenLogprobs(NamedTuple):
+    """From the model's own distribution, before temperature, penalties and masks."""
+
+    token: int
+    logprob: float
+    rank: int
+    top: list[tuple[int, float]]
+
+    def ranked(self) -> list[tuple[int, float, int]]:
+        """Tokens with their logprobs and ranks: this one, then the likeliest."""
+        likeliest = [(token, logprob, rank) for rank, (token, logprob) in enumerate(self.top, start=1)]
+        return [(self.token, self.logprob, self.rank), *likeliest]
 
 
 @dataclass(frozen=True)

@@ -1,24 +1,25 @@
-"""From a request to the engine's sequences: template, tokens, checks and grammar.
+"""From a request to the engine's job: template, tokens and checks.
 
 The server and the LLM class share this. It can be slow, so the server calls it from worker threads.
 """
 
+import copy
 import operator
 import random
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
-from clearance_runtime.engine.engine import Engine
+from clearance.engines.native.options import Options
+from clearance.plan import EnginePlan
+from clearance_runtime.engine.job import Job, JobPrompt
 from clearance_runtime.errors import RequestError
-from clearance_runtime.outputs import Logprob
+from clearance_runtime.outputs import Logprob, TokenLogprobs
 from clearance_runtime.prompting import Prompting
-from clearance_runtime.sampling.decoding import Decoding, decoding_of
-from clearance_runtime.sampling.grammar import Grammar, mask_of
-from clearance_runtime.sampling.grammar_compiler import CompiledGrammar, GrammarCompiler, PendingGrammar
-from clearance_runtime.sampling.logprobs import TokenLogprobs
+from clearance_runtime.sampling.grammar import Thought
+from clearance_runtime.sampling.grammar_compiler import AskedGrammar
 from clearance_runtime.sampling.params import SamplingParams
-from clearance_runtime.sequence import Sequence
+from clearance_runtime.sampling.transcript import Transcript
 from clearance_runtime.step import PromptImages
 from clearance_runtime.text import reasoning
 from clearance_runtime.text.chat_template import ChatTemplate
@@ -42,16 +43,33 @@ class Prompt:
     param: str = "prompt"  # the field that it came from
 
 
+class EngineFacts(Protocol):
+    """An engine, or what one in another process has told of itself."""
+
+    @property
+    def options(self) -> Options: ...
+
+    @property
+    def plan(self) -> EnginePlan: ...
+
+    @property
+    def vocab_size(self) -> int: ...
+
+
 class Preparer:
-    def __init__(self, engine: Engine, prompting: Prompting, serving: bool = False) -> None:
+    def __init__(
+        self, engine: EngineFacts, prompting: Prompting, engine_image_bytes: Callable[[], int] | None = None
+    ) -> None:
+        """A server gives `engine_image_bytes`, and then the pixels that wait in both its processes have a limit."""
         self.options = engine.options
         self.vocab_size, self.max_model_len = engine.vocab_size, engine.plan.max_model_len
         self.defaults, self.tokenizer = prompting.defaults, prompting.tokenizer
         self._prompting = prompting
         self._seeds = random.Random(self.options.seed)
-        tokenizer, processor = prompting.tokenizer, prompting.image_processor
-        self._grammars = GrammarCompiler(tokenizer, self.vocab_size, prompting.eos_token_ids) if tokenizer else None
-        self._images = ImagePrompts(engine.plan, engine.options, processor, serving) if processor else None
+        processor = prompting.image_processor
+        self._images = (
+            ImagePrompts(engine.plan, engine.options, processor, bool(engine_image_bytes)) if processor else None
+        )
 
     def need_tokenizer(self, param: str) -> Tokenizer:
         if self.tokenizer is None:
@@ -142,54 +160,39 @@ class Preparer:
                 raise RequestError(message, param)
         return checked
 
-    def start(
-        self, prompts: list[Prompt], params: SamplingParams, format_param: str = "structured_outputs"
-    ) -> PendingGrammar | None:
-        """Check a request, and start compiling its grammar, which came from the field `format_param`."""
+    def job(
+        self,
+        prompts: list[Prompt],
+        params: SamplingParams,
+        cache_salt: str = "",
+        format_param: str = "structured_outputs",
+    ) -> Job:
+        """`params.n` sequences for each prompt. Any grammar came from the field `format_param`."""
         self._check_params(params)
+        limits = []
         for prompt in prompts:
             self.checked_tokens(prompt.token_ids, prompt.param)
-            self._max_tokens(prompt, params)
-        if params.structured_outputs is None:
-            return None
-        self.need_tokenizer(format_param)
-        assert self._grammars is not None
-        return self._grammars.start(params.structured_outputs, format_param)
+            limits.append(self._max_tokens(prompt, params))
+        grammar = None
+        if params.structured_outputs is not None:
+            self.need_tokenizer(format_param)
+            grammar = AskedGrammar.of(params.structured_outputs, format_param)
+            params = copy.copy(params)
+            params.structured_outputs = None
+        parts = [
+            JobPrompt(prompt.token_ids, limit, self._draw_seeds(params), prompt.images, self._thought(prompt.thinking))
+            for prompt, limit in zip(prompts, limits, strict=True)
+        ]
+        return Job(parts, params, grammar, cache_salt)
 
-    def sequences(self, prompts: list[Prompt], params: SamplingParams, cache_salt: str = "") -> list[Sequence]:
-        """Both stages, for a caller that can wait for the grammar."""
-        pending = self.start(prompts, params)
-        return self.finish(prompts, params, cache_salt, pending.result() if pending else None)
+    def transcripts(self, job: Job) -> list[Transcript]:
+        """One for each of its sequences."""
+        lengths = [len(prompt.token_ids) for prompt in job.prompts for _ in prompt.seeds]
+        return [Transcript(job.params, length, self._detokenizer(job.params)) for length in lengths]
 
-    def finish(
-        self, prompts: list[Prompt], params: SamplingParams, cache_salt: str, compiled: CompiledGrammar | None
-    ) -> list[Sequence]:
-        """`params.n` sequences for each prompt of a request that `start` has passed."""
-        allowed = mask_of(params.allowed_token_ids, self.vocab_size) if params.allowed_token_ids else None
-        grammars = {each: self._grammar(compiled, each) for each in {prompt.thinking for prompt in prompts}}
-        sequences = []
-        decoding: Decoding | None = None
-        for prompt in prompts:
-            tokens, max_tokens = prompt.token_ids, self._max_tokens(prompt, params)
-            unscored = range(0 if params.prompt_logprobs is None else len(tokens) - 1)
-            for index in range(params.n):
-                seed = self._seeds.getrandbits(64) if params.seed is None else int(params.seed) + index
-                shared, detokenizer = grammars[prompt.thinking], self._detokenizer(params)
-                grammar = shared and shared.copy()
-                if decoding is None:
-                    decoding = Decoding(
-                        params,
-                        tokens,
-                        seed=seed,
-                        eos_token_ids=self._prompting.eos_token_ids,
-                        detokenizer=detokenizer,
-                        grammar=grammar,
-                        allowed=allowed,
-                    )
-                else:
-                    decoding = decoding.sibling(tokens, seed, detokenizer, grammar)
-                sequences.append(Sequence(list(tokens), max_tokens, decoding, prompt.images, cache_salt, unscored))
-        return sequences
+    def _draw_seeds(self, params: SamplingParams) -> list[int]:
+        given = params.seed
+        return [self._seeds.getrandbits(64) if given is None else int(given) + index for index in range(params.n)]
 
     def _check_images(self, images: list[Any], param: str) -> None:
         if self._images:
@@ -267,19 +270,14 @@ class Preparer:
             for token, logprob, rank in report.ranked()
         }
 
-    def prompt_logprobs(self, sequence: Sequence) -> list[dict[int, Logprob] | None] | None:
-        decoding = decoding_of(sequence)
-        if decoding.params.prompt_logprobs is None:
+    def prompt_logprobs(self, transcript: Transcript) -> list[dict[int, Logprob] | None] | None:
+        if transcript.params.prompt_logprobs is None:
             return None
-        return [None, *map(self.logprobs_by_token, decoding.prompt_logprobs)]
+        return [None, *map(self.logprobs_by_token, transcript.prompt_logprobs)]
 
-    def _grammar(self, compiled: CompiledGrammar | None, thinking: reasoning.Thinking) -> Grammar | None:
-        if compiled is None:
-            return None
+    def _thought(self, thinking: reasoning.Thinking) -> Thought | None:
         thought = None if thinking == "no" else self._prompting.thought
-        if thought and thinking == "begun":
-            thought = replace(thought, opening=None)
-        return compiled.grammar(thought)
+        return replace(thought, opening=None) if thought and thinking == "begun" else thought
 
     def _detokenizer(self, params: SamplingParams) -> Detokenizer | None:
         if self.tokenizer is None or not params.detokenize:

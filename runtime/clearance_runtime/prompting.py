@@ -1,9 +1,13 @@
 """A model's tokenizer, templates, sampling defaults and image processor: loaded first, so that a fault shows early."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
 
 from clearance.engines.native.config import Config
-from clearance_runtime.engine.startup import Survey
+from clearance.engines.native.options import Options
+from clearance.plan import EnginePlan
 from clearance_runtime.errors import StartupError
 from clearance_runtime.loading.download import fetch_configs
 from clearance_runtime.sampling.defaults import load_defaults
@@ -14,11 +18,28 @@ from clearance_runtime.text.tokenizer import Tokenizer
 from clearance_runtime.text.tools import TOOL_FORMATS
 from clearance_runtime.vision.processors import Processor, load_processor
 
+if TYPE_CHECKING:
+    from clearance_runtime.engine.startup import Survey
+
+
+@dataclass(frozen=True)
+class ModelSource:
+    """The part of a survey that a process with no torch can read."""
+
+    options: Options
+    folder: Path  # or a GGUF file
+    config: Mapping[str, Any]
+    plan: EnginePlan  # before memory is measured
+
+    @classmethod
+    def of(cls, survey: "Survey") -> Self:
+        return cls(survey.launch.options, survey.target.folder, survey.target.config, survey.plan)
+
 
 class Prompting:
-    def __init__(self, survey: Survey) -> None:
-        self._options = options = survey.launch.options
-        folder, config = survey.target.folder, Config(survey.target.config)
+    def __init__(self, model: ModelSource) -> None:
+        self._options = options = model.options
+        folder, config = model.folder, Config(model.config)
         self.defaults = load_defaults(
             folder, config.values, options.generation_config, options.override_generation_config
         )
@@ -37,7 +58,7 @@ class Prompting:
         self.thought = self._find_thought() if options.reasoning_parser else None
         self.skipped_tokens = self._find_skipped_tokens()
         self.image_processor: Processor | None = None
-        if survey.plan.encoder:
+        if model.plan.encoder:
             self.image_processor = load_processor(folder, config, self.tokenizer, options.mm_processor_kwargs)
 
     def _tokenizer_folder(self, model_folder: Path) -> Path:

@@ -1,6 +1,7 @@
 """The one line that tells Kubernetes, and through it the operator, why the engine stopped."""
 
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -8,6 +9,14 @@ TERMINATION_LOG = Path("/dev/termination-log")
 MAX_BYTES = 4000  # the kubelet keeps 4,096
 
 _SECRETS = ("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "VLLM_API_KEY")
+
+
+def how_it_ended(status: int) -> str:
+    """For a child process's return code."""
+    if status >= 0:
+        return f"exited with status {status}"
+    hint = ", which usually means that the pod ran out of memory" if status == -signal.SIGKILL else ""
+    return f"was ended by signal {-status} ({signal.strsignal(-status)}){hint}"
 
 
 def report(message: str) -> None:

@@ -38,12 +38,13 @@ def exported(tmp_path_factory):
     """The names of the series that the operator and a real engine export."""
     import clearance_operator.metrics  # noqa: F401
     from clearance_runtime.server.http_metrics import CountReplies
+    from clearance_runtime.server.messages import Ready
     from clearance_runtime.server.metrics import Metrics
     from tests.runtime.checkpoints import open_engine, save_tiny
 
     folder = tmp_path_factory.mktemp("model")
     save_tiny(folder)
-    registry = Metrics(open_engine(folder, "NONE"), "tiny").registry
+    registry = Metrics(Ready.of(open_engine(folder, "NONE")), "tiny").registry
     CountReplies(None, registry, ())
     families = [*REGISTRY.collect(), *registry.collect()]
     return {family.name + suffix for family in families for suffix in SUFFIXES.get(family.type, [""])}

@@ -12,6 +12,8 @@ logger = logging.getLogger(__name__)
 
 ROOT = Path("/")
 
+companions: set[int] = set()  # processes that share our memory limit and are not ranks: the HTTP server's
+
 
 def _cgroup_files(root: Path, controller: str, name: str) -> Iterator[Path]:
     """The file in our cgroup and in each one above it. `controller` is empty for cgroup v2."""
@@ -79,9 +81,13 @@ def memory_limit(root: Path = ROOT) -> int | None:
 
 
 def memory_in_use(root: Path = ROOT) -> int:
-    """This process's own memory. Mapped files are left out, as the kernel can drop them."""
+    """This process's own memory, and its companions'. Mapped files are left out, as the kernel can drop them."""
+    return sum(_own_memory(root / f"proc/{process}/statm") for process in ("self", *companions))
+
+
+def _own_memory(statm: Path) -> int:
     try:
-        _, resident, shared, *_ = (root / "proc/self/statm").read_text().split()
+        _, resident, shared, *_ = statm.read_text().split()
     except OSError:
         return 0
     return (int(resident) - int(shared)) * os.sysconf("SC_PAGE_SIZE")

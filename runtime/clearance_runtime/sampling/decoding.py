@@ -7,20 +7,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from clearance_runtime.errors import RequestError
+from clearance_runtime.outputs import TokenLogprobs
 from clearance_runtime.sampling.grammar import Grammar, Mask
-from clearance_runtime.sampling.logprobs import TokenLogprobs
 from clearance_runtime.sampling.params import SamplingParams
 from clearance_runtime.sequence import FinishReason, Sequence
-from clearance_runtime.text.detokenizer import Detokenizer
 
 MAX_LOGIT_BIAS = 100.0
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Delta:
     """What a sequence has produced since it was last asked."""
 
-    text: str
+    text: str  # empty until it has passed through a Transcript
     token_ids: list[int]
     logprobs: list[TokenLogprobs]
     finish_reason: FinishReason | None = None
@@ -36,7 +35,6 @@ class Decoding:
         *,
         seed: int,
         eos_token_ids: frozenset[int] = frozenset(),
-        detokenizer: Detokenizer | None = None,
         grammar: Grammar | None = None,
         allowed: Mask | None = None,
     ) -> None:
@@ -48,6 +46,7 @@ class Decoding:
             token: max(-MAX_LOGIT_BIAS, min(MAX_LOGIT_BIAS, bias)) for token, bias in (params.logit_bias or {}).items()
         }
         self._prompt = prompt
+        self.taken = len(prompt)  # how many of the sequence's tokens are not new
         self.prompt_token_set = np.unique(prompt) if params.repetition_penalty != 1 else None
         self.adjusts_logits = bool(
             grammar
@@ -58,36 +57,35 @@ class Decoding:
             or params.frequency_penalty
             or params.repetition_penalty != 1
         )
-        self._begin(seed, detokenizer, grammar)
+        self._plain = not self.adjusts_logits and params.logprobs is None
+        self._begin(seed, grammar)
 
-    def sibling(
-        self, prompt: list[int], seed: int, detokenizer: Detokenizer | None, grammar: Grammar | None
-    ) -> "Decoding":
+    def sibling(self, prompt: list[int], seed: int, grammar: Grammar | None) -> "Decoding":
         """Another of the request's sequences. It shares the tables of tokens, which may be large."""
         other = copy.copy(self)
         if self.prompt_token_set is not None and prompt is not self._prompt:
             other._prompt, other.prompt_token_set = prompt, np.unique(prompt)
-        other._begin(seed, detokenizer, grammar)
+        other.taken = len(prompt)
+        other._begin(seed, grammar)
         return other
 
-    def _begin(self, seed: int, detokenizer: Detokenizer | None, grammar: Grammar | None) -> None:
+    def _begin(self, seed: int, grammar: Grammar | None) -> None:
         self.seed = seed
         self.grammar = grammar
-        self.output_counts: Counter[int] = Counter()
+        self.output_counts: Counter[int] = Counter()  # kept only if it adjusts logits
         # For each token of the prompt but its first. They are complete once there is any output.
         self.prompt_logprobs: list[TokenLogprobs] = []
         # Left by the sampler for the tokens that it has just returned.
         self.sampled_logprobs: deque[TokenLogprobs] = deque()
         self.fault_position: int | None = None
 
-        self._detokenizer = detokenizer
-        self._token_ids: list[int] = []
         self._logprobs: list[TokenLogprobs] = []
-        self._stop_reason: int | str | None = None
         self._error: Exception | None = None
 
     def accept(self, sequence: Sequence) -> FinishReason | None:
         token = sequence.tokens[-1]
+        if self._plain and self.fault_position is None:
+            return "stop" if token in self.stop_token_ids else None
         position = sequence.num_output_tokens - 1
         if self.grammar is not None and position != self.fault_position:
             self.grammar.accept(token)
@@ -99,24 +97,17 @@ class Decoding:
             self._error = ArithmeticError("no token can be sampled, because the model's logits are not finite")
             return "error"
 
-        self._token_ids.append(token)
         self.output_counts[token] += 1
         if self.sampled_logprobs:
             self._logprobs.append(self.sampled_logprobs.popleft())
+        return "stop" if token in self.stop_token_ids else None
 
-        if token in self.stop_token_ids:
-            self._stop_reason = None if token in self._eos else token
-            if self._detokenizer is not None and self.params.include_stop_str_in_output:
-                self._detokenizer.push(token, may_stop=False)
-            return "stop"
-        if self._detokenizer is not None:
-            self._stop_reason = self._detokenizer.push(token, may_stop=position >= self.params.min_tokens)
-        return None if self._stop_reason is None else "stop"
-
-    def take(self, finish_reason: FinishReason | None) -> Delta:
-        text = self._detokenizer.take(final=finish_reason is not None) if self._detokenizer is not None else ""
-        delta = Delta(text, self._token_ids, self._logprobs, finish_reason, self._stop_reason, self._error)
-        self._token_ids, self._logprobs = [], []
+    def take(self, sequence: Sequence) -> Delta:
+        finish_reason, last = sequence.finish_reason, sequence.tokens[-1]
+        token_ids = sequence.tokens[self.taken : -1 if self._error else None]  # the one that failed does not count
+        stop_reason = last if finish_reason == "stop" and last not in self._eos else None
+        delta = Delta("", token_ids, self._logprobs, finish_reason, stop_reason, self._error)
+        self.taken, self._logprobs = len(sequence.tokens), []
         if finish_reason is not None:
             self.grammar = None  # it is large, and the request's other sequences may run for long
         return delta
@@ -129,4 +120,4 @@ def decoding_of(sequence: Sequence) -> Decoding:
 
 
 def take_delta(sequence: Sequence) -> Delta:
-    return decoding_of(sequence).take(sequence.finish_reason)
+    return decoding_of(sequence).take(sequence)

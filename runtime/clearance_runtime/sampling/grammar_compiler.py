@@ -10,6 +10,7 @@ from collections import OrderedDict
 from collections.abc import Collection
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import Protocol, Self
 
 import llguidance
 from llguidance import LLMatcher
@@ -18,7 +19,6 @@ from clearance_runtime.errors import Overloaded, RequestError
 from clearance_runtime.sampling import grammar_trial
 from clearance_runtime.sampling.grammar import Grammar, Mask, Thought, mask_of, summary
 from clearance_runtime.sampling.params import CallParams, StructuredOutputsParams
-from clearance_runtime.text.tokenizer import Tokenizer
 
 logger = logging.getLogger(__name__)
 
@@ -30,6 +30,47 @@ DEADLINE_SECONDS = 30  # for the queues and the compiling together
 MAX_NAMED = 32  # of the keywords that are not enforced
 _NAME_LENGTH = 256
 _THREADS = 64  # nearly all of them wait for a turn
+
+
+class Vocabulary(Protocol):
+    """What a grammar needs of a tokenizer."""
+
+    size: int
+
+    def to_json(self) -> str: ...
+
+
+@dataclass
+class SavedVocabulary:
+    """For a process that has no tokenizer."""
+
+    size: int
+    encoded: bytes  # a str would take up to four times the room
+
+    @classmethod
+    def of(cls, vocabulary: Vocabulary) -> Self:
+        return cls(vocabulary.size, vocabulary.to_json().encode())
+
+    def to_json(self) -> str:
+        return self.encoded.decode()
+
+
+@dataclass(frozen=True)
+class AskedGrammar:
+    fields: str  # of a StructuredOutputsParams, as JSON
+    param: str  # the request's field that it came from
+
+    @classmethod
+    def of(cls, params: StructuredOutputsParams, param: str) -> Self:
+        try:
+            fields = json.dumps(
+                vars(params) | {"closed": isinstance(params, CallParams)}, allow_nan=False, ensure_ascii=False
+            )
+        except (ValueError, TypeError, RecursionError) as error:
+            raise _unusable(error, param) from None
+        if len(fields) > MAX_GRAMMAR_CHARACTERS:
+            raise _unusable(f"it is longer than {MAX_GRAMMAR_CHARACTERS} characters", param)
+        return cls(fields, param)
 
 
 @dataclass(frozen=True)
@@ -60,7 +101,7 @@ class PendingGrammar:
 
 
 class GrammarCompiler:
-    def __init__(self, tokenizer: Tokenizer, vocab_size: int, eos_token_ids: Collection[int]) -> None:
+    def __init__(self, tokenizer: Vocabulary, vocab_size: int, eos_token_ids: Collection[int]) -> None:
         self._tokenizer = tokenizer
         self._vocab_size = max(vocab_size, tokenizer.size)
         self._eos_token_ids = sorted(eos_token_ids)
@@ -73,15 +114,8 @@ class GrammarCompiler:
         self._quick_turns = threading.Semaphore(min(max(2, (os.cpu_count() or 1) // 2), 8))
         self._slow_turns = threading.Semaphore(1)
 
-    def start(self, params: StructuredOutputsParams, param: str) -> PendingGrammar:
-        try:
-            asked = json.dumps(
-                vars(params) | {"closed": isinstance(params, CallParams)}, allow_nan=False, ensure_ascii=False
-            )
-        except (ValueError, TypeError, RecursionError) as error:
-            raise _unusable(error, param) from None
-        if len(asked) > MAX_GRAMMAR_CHARACTERS:
-            raise _unusable(f"it is longer than {MAX_GRAMMAR_CHARACTERS} characters", param)
+    def start(self, grammar: AskedGrammar) -> PendingGrammar:
+        asked = grammar.fields
         with self._jobs_lock:
             job = self._jobs.pop(asked, None)
             # The grammar's own faults are kept too, but not the server's.
@@ -90,10 +124,10 @@ class GrammarCompiler:
             self._jobs[asked] = job
             if len(self._jobs) > CACHED_GRAMMARS:
                 self._jobs.popitem(last=False)
-        return PendingGrammar(job, param)
+        return PendingGrammar(job, grammar.param)
 
     def compile(self, params: StructuredOutputsParams, thought: Thought | None, param: str) -> Grammar:
-        return self.start(params, param).result().grammar(thought)
+        return self.start(AskedGrammar.of(params, param)).result().grammar(thought)
 
     def _compile(self, asked: str, deadline: float) -> CompiledGrammar:
         for turns, cpu_seconds in ((self._quick_turns, QUICK_CPU_SECONDS), (self._slow_turns, CPU_SECONDS)):

@@ -1,25 +1,10 @@
 """Log-probabilities of given tokens and of the likeliest ones, worked out on the device."""
 
-from dataclasses import dataclass
-
 import torch
 
+from clearance_runtime.outputs import TokenLogprobs as TokenLogprobs
+
 LOWEST_LOGPROB = -9999.0  # JSON has no infinity
-
-
-@dataclass(frozen=True, slots=True)
-class TokenLogprobs:
-    """From the model's own distribution, before temperature, penalties and masks."""
-
-    token: int
-    logprob: float
-    rank: int
-    top: list[tuple[int, float]]
-
-    def ranked(self) -> list[tuple[int, float, int]]:
-        """Tokens with their logprobs and ranks: this one, then the likeliest."""
-        likeliest = [(token, logprob, rank) for rank, (token, logprob) in enumerate(self.top, start=1)]
-        return [(self.token, self.logprob, self.rank), *likeliest]
 
 
 def log_softmax(logits: torch.Tensor) -> torch.Tensor:

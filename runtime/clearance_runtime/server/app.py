@@ -1,10 +1,7 @@
 """The routes."""
 
-import asyncio
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
-from contextlib import suppress
 from functools import partial
 from importlib.metadata import version
 from typing import Any, TypeVar
@@ -21,10 +18,11 @@ from clearance_runtime.prepare import Preparer
 from clearance_runtime.server import protocol
 from clearance_runtime.server.chat import ChatReply, conversation_prompt
 from clearance_runtime.server.completions import CompletionReply
-from clearance_runtime.server.engine_loop import EngineLoop
+from clearance_runtime.server.engine_client import EngineClient
 from clearance_runtime.server.errors import ApiError, error_response
 from clearance_runtime.server.gate import Capacity, Gate, read_body
 from clearance_runtime.server.http_metrics import CountReplies
+from clearance_runtime.server.messages import Ready
 from clearance_runtime.server.metrics import Metrics
 from clearance_runtime.server.protocol import MAX_ID_LENGTH
 from clearance_runtime.server.reply import Json, Reply
@@ -45,9 +43,12 @@ _BODIES: dict[str, type[protocol.Body]] = {
 
 
 class Routes:
-    def __init__(self, engine_loop: EngineLoop, preparer: Preparer, metrics: Metrics, names: list[str]) -> None:
+    def __init__(
+        self, ready: Ready, engine: EngineClient, preparer: Preparer, metrics: Metrics, names: list[str]
+    ) -> None:
         self.capacity = Capacity(preparer.options.max_num_queued_reqs)
-        self._engine_loop = engine_loop
+        self._ready = ready
+        self._engine = engine
         self._preparer = preparer
         self._metrics = metrics
         self._names = names
@@ -55,13 +56,13 @@ class Routes:
         self._started = int(time.time())
 
     async def health(self) -> Response:
-        if self._engine_loop.failure is not None:
-            raise ApiError(503, f"the engine failed: {self._engine_loop.failure}")
+        if self._engine.failure is not None:
+            raise ApiError(503, f"the engine failed: {self._engine.failure}")
         return Response()
 
     async def plan(self) -> Response:
-        engine = self._engine_loop.engine
-        return _json(engine.plan.to_json() | {"startupSeconds": engine.startup_seconds, "verified": engine.verified})
+        ready = self._ready
+        return _json(ready.plan.to_json() | {"startupSeconds": ready.startup_seconds, "verified": ready.verified})
 
     async def metrics(self) -> Response:
         return Response(generate_latest(self._metrics.registry), media_type=CONTENT_TYPE_LATEST)
@@ -101,16 +102,10 @@ class Routes:
             return make_reply(parsed, self._preparer, self._served(parsed.model))
 
         reply = await self._prepare(request, kind, prepare)
-        if reply.pending_grammar:
-            await _until_done(reply.pending_grammar.job)
-            await self._workers.run("small", reply.make_sequences)
-            self._metrics.unenforced_schemas += bool(reply.unenforced)
         if len(reply.sequences) > self.capacity.limit:
             message = f"{len(reply.sequences)} completions never fit a queue of {self.capacity.limit}; ask for fewer"
             raise RequestError(message, "n")
-        for sequence in reply.sequences:
-            sequence.arrived = arrived
-        return GenerationResponse(reply, self._engine_loop, self.capacity)
+        return GenerationResponse(reply, self._engine, self.capacity, arrived)
 
     async def _prepare(self, request: Request, kind: type[Parsed], work: Callable[[Parsed], Result]) -> Result:
         """Parse the body and work on it, off the HTTP loop. Only a request with images changes threads between."""
@@ -176,9 +171,9 @@ class _App(FastAPI):
         return document
 
 
-def make_app(engine_loop: EngineLoop, preparer: Preparer, metrics: Metrics, names: list[str]) -> FastAPI:
+def make_app(ready: Ready, engine: EngineClient, preparer: Preparer, metrics: Metrics, names: list[str]) -> FastAPI:
     options = preparer.options
-    routes = Routes(engine_loop, preparer, metrics, names)
+    routes = Routes(ready, engine, preparer, metrics, names)
     app = _App(title="Clearance", version="1", docs_url=None, redoc_url=None)
     app.get("/health")(routes.health)
     app.get("/ping")(routes.health)
@@ -199,13 +194,6 @@ def make_app(engine_loop: EngineLoop, preparer: Preparer, metrics: Metrics, name
     app.add_middleware(CountReplies, registry=metrics.registry, paths={*_BODIES, "/v1/models"})
     app.add_middleware(CORSMiddleware, allow_origins=options.allowed_origins, allow_methods=["*"], allow_headers=["*"])
     return app
-
-
-async def _until_done(job: Future[Any]) -> None:
-    """Other requests may share the job, so this one never cancels it. Its failure is read from the job."""
-    if not job.done():
-        with suppress(Exception):
-            await asyncio.shield(asyncio.wrap_future(job))
 
 
 async def _on_error(_: Request, error: Exception) -> Response:

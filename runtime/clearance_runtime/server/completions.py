@@ -3,9 +3,9 @@
 from typing import Any
 
 from clearance_runtime.errors import RequestError
+from clearance_runtime.outputs import TokenLogprobs
 from clearance_runtime.prepare import Preparer, Prompt
-from clearance_runtime.sampling.decoding import Delta, decoding_of
-from clearance_runtime.sampling.logprobs import TokenLogprobs
+from clearance_runtime.sampling.decoding import Delta
 from clearance_runtime.server.protocol import CompletionRequest
 from clearance_runtime.server.reply import Json, Reply, check_size
 
@@ -70,7 +70,7 @@ class CompletionReply(Reply):
             if self._request.prompt_logprobs is not None:
                 choice["prompt_logprobs"] = self._preparer.prompt_logprobs(sequence)
             if self._echoes_logprobs:
-                scored += zip(prompt.token_ids, [None, *decoding_of(sequence).prompt_logprobs], strict=True)
+                scored += zip(prompt.token_ids, [None, *sequence.prompt_logprobs], strict=True)
         if self._with_logprobs:
             choice["logprobs"] = self._logprobs(index, [*scored, *((each.token, each) for each in delta.logprobs)])
         return choice

@@ -1,146 +1,165 @@
-"""The engine's thread, and how requests on the HTTP loop talk to it. Neither side ever waits for the other's lock."""
+"""The engine's side of the channel: commands in between two steps, and one report out after each. It sees no text."""
 
-import asyncio
 import logging
 import queue
+import threading
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import partial
+from contextlib import suppress
+from dataclasses import dataclass
 
+from clearance_kernels.op import fallbacks
 from clearance_runtime.engine.engine import Engine
+from clearance_runtime.engine.intake import Intake
 from clearance_runtime.errors import RequestError
-from clearance_runtime.sampling.decoding import Delta, take_delta
+from clearance_runtime.sampling.decoding import Decoding, decoding_of
+from clearance_runtime.sampling.grammar_compiler import PendingGrammar
 from clearance_runtime.sequence import Sequence
-from clearance_runtime.server.errors import ApiError
-from clearance_runtime.server.metrics import Metrics, Timing
+from clearance_runtime.server.channel import Channel
+from clearance_runtime.server.messages import (
+    Abort,
+    Accepted,
+    Add,
+    Begun,
+    Failed,
+    Load,
+    Note,
+    Output,
+    Refused,
+    Report,
+)
 
 logger = logging.getLogger(__name__)
 
-# A sequence's index with what it produced, a failure of the whole request, or None for "accepted".
-Event = tuple[int, Delta] | Exception | None
-
-
-@dataclass(eq=False)
-class Generation:
-    """One request's sequences. Made on the HTTP loop, which alone reads `events`."""
-
-    sequences: list[Sequence]
-    streaming: bool
-    events: asyncio.Queue[Event] = field(default_factory=asyncio.Queue)
-    http_loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)
+IDLE_SECONDS = 0.5  # a signal that another thread caught is handled only once this one wakes
 
 
 @dataclass(slots=True)
 class _Tracked:
-    generation: Generation
-    index: int
-    timing: Timing = field(default_factory=Timing)
+    id: int
+    decoding: Decoding
+    begun: bool = False
+    plain: bool = False  # it has begun, and has only tokens to report
 
 
 class EngineLoop:
-    def __init__(self, engine: Engine, metrics: Metrics) -> None:
-        self.engine = engine
-        self.failure: Exception | None = None  # what killed the engine
-        self._metrics = metrics
-        self._commands: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()  # safe in signal handlers
+    def __init__(self, engine: Engine, intake: Intake, channel: Channel) -> None:
+        self._engine = engine
+        self._intake = intake
+        self._channel = channel
+        # Also the first id of a job whose grammar is done, or what has ended the channel.
+        self._commands: queue.SimpleQueue[Add | Abort | int | Exception] = queue.SimpleQueue()
+        self._compiling: dict[int, tuple[Add, PendingGrammar]] = {}
+        self._sequences: dict[int, Sequence] = {}
         self._tracked: dict[Sequence, _Tracked] = {}
-        self._outbox: list[tuple[Generation, Event]] = []
-        self._refusal: ApiError | None = None
-        self._deadline: float | None = None
-        self._stopped = False
+        self._notes: list[Note] = []
+        self._taken = 0
+        self._closed = False
 
-    def submit(self, generation: Generation) -> None:
-        self._metrics.submitted += len(generation.sequences)
-        self._commands.put(partial(self._add, generation))
+    def run(self) -> Exception | None:
+        """Until the other side closes the channel, or the engine fails. Returns the failure."""
+        threading.Thread(target=self._listen, name="commands", daemon=True).start()
+        try:
+            while not self._closed:
+                self._take_commands()
+                if self._engine.has_work() and not self._closed:
+                    self._step()
+        except Exception as error:
+            logger.exception("the engine failed")
+            self._notes.append(Failed(str(error)))
+            self._report([], [])
+            return error
+        return None
 
-    def abort(self, generation: Generation) -> None:
-        self._commands.put(partial(self._abort, generation))
+    def _listen(self) -> None:
+        """On a thread, so that an image, which far outgrows the socket's buffer, does not take many steps to come."""
+        try:
+            while True:
+                self._commands.put(self._channel.receive())
+        except Exception as error:
+            self._commands.put(error)
 
-    def end_requests_after(self, seconds: float) -> None:
-        self._deadline = time.monotonic() + seconds
-        self._commands.put(lambda: None)
+    def _take_commands(self) -> None:
+        commands = []
+        if not self._engine.has_work():
+            with suppress(queue.Empty):
+                commands.append(self._commands.get(timeout=IDLE_SECONDS))
+        commands += [self._commands.get() for _ in range(self._commands.qsize())]
+        for command in commands:
+            if isinstance(command, Add):
+                self._start(command)
+            elif isinstance(command, Abort):
+                self._abort(command.ids)
+            elif isinstance(command, int):
+                if compiled := self._compiling.pop(command, None):
+                    self._add(*compiled)
+            elif isinstance(command, EOFError | OSError):
+                self._closed = True
+            else:
+                raise command
+        if commands:
+            self._report([], [])
 
-    def stop(self) -> None:
-        self._stopped = True
-        self._commands.put(lambda: None)
+    def _start(self, command: Add) -> None:
+        first_id, pending = command.first_id, self._intake.start_grammar(command.job)
+        if pending is None or pending.job.done():
+            self._add(command, pending)
+        else:
+            self._compiling[first_id] = command, pending
+            pending.job.add_done_callback(lambda _: self._commands.put(first_id))
 
-    def run(self, on_failure: Callable[[], None]) -> None:
-        """Until `stop`. After a failure it goes on answering, with errors, so that no request can hang."""
-        while not self._stopped:
-            try:
-                self._turn()
-            except Exception as error:
-                logger.exception("the engine failed")
-                self.failure = self.failure or error
-                self._refuse_all(ApiError(500, f"the engine failed: {error}"))
-                on_failure()
-            self._deliver()
+    def _add(self, command: Add, pending: PendingGrammar | None) -> None:
+        first_id, job = command
+        self._taken += job.num_sequences
+        try:
+            compiled = pending.result() if pending else None
+            for number, sequence in enumerate(self._intake.sequences(job, compiled), first_id):
+                self._engine.add(sequence)
+                self._sequences[number], self._tracked[sequence] = sequence, _Tracked(number, decoding_of(sequence))
+        except Exception as error:
+            self._abort(list(range(first_id, first_id + job.num_sequences)))
+            if not isinstance(error, RequestError):
+                logger.exception("a request could not be queued")
+                error = RuntimeError(str(error) or type(error).__name__)  # another type may not pickle
+            self._notes.append(Refused(first_id, error))
+        else:
+            self._notes.append(Accepted(first_id, compiled.unenforced if compiled else []))
 
-    def _turn(self) -> None:
-        busy = self._refusal is None and self.engine.has_work()
-        if not busy:
-            try:
-                self._commands.get(timeout=0.5)()  # the timeout lets a deadline pass, and a signal be handled
-            except queue.Empty:
-                self._metrics.log_now_and_then()
-        for _ in range(self._commands.qsize()):
-            self._commands.get()()
-        self._deliver()
-
-        if self._refusal is None and self._deadline is not None and time.monotonic() >= self._deadline:
-            self._refuse_all(ApiError(503, "the server is shutting down, and ended the request before it had finished"))
-        if self._refusal is None and self.engine.has_work():
-            self._step()
+    def _abort(self, ids: list[int]) -> None:
+        for number in ids:
+            if compiling := self._compiling.pop(number, None):
+                self._taken += compiling[0].job.num_sequences
+            if sequence := self._sequences.pop(number, None):
+                del self._tracked[sequence]
+                self._engine.abort(sequence)
 
     def _step(self) -> None:
-        changed = self.engine.step()
-        now = time.monotonic()
-        self._metrics.on_step()
-        for sequence in changed:
+        ids, tokens = [], []
+        for sequence in self._engine.step():
             tracked = self._tracked[sequence]
-            self._metrics.on_tokens(sequence, tracked.timing, now)
-            if sequence.finish_reason:
-                del self._tracked[sequence]
-                self._metrics.on_finish(sequence, tracked.timing, now)
-            if sequence.finish_reason or tracked.generation.streaming:
-                delta = take_delta(sequence)
-                self._outbox.append((tracked.generation, delta.error or (tracked.index, delta)))
+            if tracked.plain and not sequence.finish_reason and len(sequence.tokens) == tracked.decoding.taken + 1:
+                tracked.decoding.taken += 1
+                ids.append(tracked.id)
+                tokens.append(sequence.tokens[-1])
+            else:
+                self._note_output(sequence, tracked)
+        self._report(ids, tokens, self._engine.stats.last_step_tokens)
 
-    def _add(self, generation: Generation) -> None:
-        self._metrics.taken += len(generation.sequences)
-        if self._refusal is not None:
-            self._outbox.append((generation, self._refusal))
-            return
+    def _note_output(self, sequence: Sequence, tracked: _Tracked) -> None:
+        decoding = tracked.decoding
+        if not tracked.begun:
+            tracked.begun, tracked.plain = True, decoding.params.logprobs is None
+            begun = Begun(tracked.id, sequence.first_scheduled, sequence.num_cached_tokens, decoding.prompt_logprobs)
+            self._notes.append(begun)
+            decoding.prompt_logprobs = []
+        self._notes.append(Output(tracked.id, decoding.take(sequence)))
+        if sequence.finish_reason:
+            del self._sequences[tracked.id], self._tracked[sequence]
+
+    def _report(self, ids: list[int], tokens: list[int], step_tokens: int = 0) -> None:
+        """Waits if the other side is a socket's buffer behind, so that reports cannot pile up."""
+        engine, notes, self._notes = self._engine, self._notes, []
+        load = Load(engine.stats, dict(fallbacks), engine.num_running, engine.num_waiting, self._taken, engine.kv_usage)
         try:
-            for index, sequence in enumerate(generation.sequences):
-                self._tracked[sequence] = _Tracked(generation, index)
-                self.engine.add(sequence)
-        except RequestError as error:
-            self._outbox.append((generation, error))
-            self._abort(generation)
-        else:
-            if generation.streaming:
-                self._outbox.append((generation, None))
-
-    def _abort(self, generation: Generation) -> None:
-        for sequence in generation.sequences:
-            if tracked := self._tracked.pop(sequence, None):
-                self.engine.abort(sequence)
-                self._metrics.on_finish(sequence, tracked.timing, time.monotonic())
-
-    def _refuse_all(self, refusal: ApiError) -> None:
-        self._refusal = refusal
-        self._outbox += [(generation, refusal) for generation in {each.generation for each in self._tracked.values()}]
-        self._tracked.clear()
-
-    def _deliver(self) -> None:
-        """Wake the HTTP loop once for a whole step's events."""
-        outbox, self._outbox = self._outbox, []
-        if outbox and not (http_loop := outbox[0][0].http_loop).is_closed():
-            http_loop.call_soon_threadsafe(_hand_out, outbox)
-
-
-def _hand_out(outbox: list[tuple[Generation, Event]]) -> None:
-    for generation, event in outbox:
-        generation.events.put_nowait(event)
+            self._channel.send(Report(time.monotonic(), notes, ids, tokens, step_tokens, load))
+        except OSError:
+            self._closed = True

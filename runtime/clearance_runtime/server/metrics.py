@@ -1,19 +1,21 @@
 """Prometheus metrics, under vLLM's names wherever vLLM has one."""
 
+import asyncio
 import logging
 import time
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from prometheus_client import CollectorRegistry, Histogram, ProcessCollector
+from prometheus_client import CollectorRegistry, Histogram
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from clearance_kernels.op import fallbacks
-from clearance_runtime.engine.engine import Engine
-from clearance_runtime.sampling.decoding import decoding_of
-from clearance_runtime.sequence import Sequence
+from clearance_runtime.engine.stats import Stats
+from clearance_runtime.sampling.transcript import Transcript
+from clearance_runtime.server.collectors import BothProcesses, BulkHistogram
 from clearance_runtime.server.fields import IgnoredFields
+from clearance_runtime.server.messages import Load, Ready, Report
 
 logger = logging.getLogger(__name__)
 
@@ -29,28 +31,31 @@ _PER_STEP = (1, *(2**power for power in range(3, 15)))
 
 @dataclass(slots=True)
 class Timing:
+    arrived: float
+    max_tokens: int
+    first_scheduled: float | None = None
     first_token: float | None = None
     last_token: float = 0.0
     num_tokens: int = 0
 
 
 class Metrics:
-    """The engine's thread calls the `on_` methods. Everything else is read from the engine at each scrape."""
+    """For the HTTP loop only. What they say of the engine is from its last report."""
 
-    def __init__(self, engine: Engine, model_name: str) -> None:
+    def __init__(self, engine: Ready, model_name: str) -> None:
         self._engine = engine
+        self._load = Load(Stats(), {})
+        self._last_tokens: list[float] = []  # when each sequence in this report had its previous output
         self._labels = {"model_name": model_name, "engine": "0"}
         self._prompt_tokens = 0
         self._generation_tokens = 0
         self._finished = dict.fromkeys(("stop", "length", "abort", "error"), 0)
-        self._logged = (time.monotonic(), 0, 0)
         self.ignored_fields = IgnoredFields()
-        self.unenforced_schemas = 0  # counted on the HTTP loop
-        # Sequences handed to the engine's thread, and taken by it. Each thread writes one, so neither needs a lock.
-        self.submitted = self.taken = 0
+        self.unenforced_schemas = 0
+        self.submitted = 0  # sequences sent to the engine
         self.registry = CollectorRegistry()
         self.registry.register(self)
-        ProcessCollector(registry=self.registry)
+        self.registry.register(BothProcesses(engine.pid))
 
         def histogram(name: str, meaning: str, buckets: tuple[float, ...]) -> Histogram:
             family = Histogram(f"vllm:{name}", meaning, list(self._labels), registry=self.registry, buckets=buckets)
@@ -59,7 +64,10 @@ class Metrics:
         steps = (digit * 10**power for power in range(9) for digit in (1, 2, 5))
         lengths = tuple(step for step in steps if step <= engine.plan.max_model_len)
         self._to_first_token = histogram("time_to_first_token_seconds", "Arrival to first token.", _TO_FIRST_TOKEN)
-        self._between_tokens = histogram("inter_token_latency_seconds", "Between a request's outputs.", _PER_TOKEN)
+        self._between_tokens = BulkHistogram(
+            "vllm:inter_token_latency_seconds", "Between a request's outputs.", self._labels, _PER_TOKEN
+        )
+        self.registry.register(self._between_tokens)
         self._per_token = histogram("request_time_per_output_token_seconds", "A request's mean.", _PER_TOKEN)
         self._end_to_end = histogram("e2e_request_latency_seconds", "Arrival to last token.", _PER_REQUEST)
         self._queue_time = histogram("request_queue_time_seconds", "Arrival to first step.", _PER_REQUEST)
@@ -73,61 +81,68 @@ class Metrics:
         self._n = histogram("request_params_n", "A request's n.", (1, 2, 5, 10, 20))
         self._step_tokens = histogram("iteration_tokens_total", "Tokens computed in a step.", _PER_STEP)
 
-    def on_step(self) -> None:
-        if tokens := self._engine.stats.last_step_tokens:
-            self._step_tokens.observe(tokens)
-        self.log_now_and_then()
+    def on_report(self, report: Report) -> None:
+        """After its tokens. Nearly all of those have waited equally long, so they are counted together."""
+        self._load = report.load
+        if report.step_tokens:
+            self._step_tokens.observe(report.step_tokens)
+        for then, count in Counter(self._last_tokens).items():
+            self._between_tokens.observe(report.time - then, count)
+        self._last_tokens.clear()
 
-    def on_tokens(self, sequence: Sequence, timing: Timing, now: float) -> None:
+    def on_tokens(self, transcript: Transcript, timing: Timing, now: float) -> None:
         if timing.first_token is None:
             timing.first_token = now
-            self._prompt_tokens += sequence.num_prompt_tokens
-            self._to_first_token.observe(now - sequence.arrived)
+            self._prompt_tokens += transcript.num_prompt_tokens
+            self._to_first_token.observe(now - timing.arrived)
         else:
-            self._between_tokens.observe(now - timing.last_token)
-        self._generation_tokens += sequence.num_output_tokens - timing.num_tokens
-        timing.last_token, timing.num_tokens = now, sequence.num_output_tokens
+            self._last_tokens.append(timing.last_token)
+        self._generation_tokens += transcript.num_tokens - timing.num_tokens
+        timing.last_token, timing.num_tokens = now, transcript.num_tokens
 
-    def on_finish(self, sequence: Sequence, timing: Timing, now: float) -> None:
-        self._finished[sequence.finish_reason or "abort"] += 1
-        if sequence.finish_reason == "abort" or timing.first_token is None or sequence.first_scheduled is None:
+    def on_aborted(self, count: int) -> None:
+        self._finished["abort"] += count
+
+    def on_finish(self, transcript: Transcript, timing: Timing, now: float) -> None:
+        self._finished[transcript.finish_reason or "abort"] += 1
+        if timing.first_token is None or timing.first_scheduled is None:
             return
-        self._end_to_end.observe(now - sequence.arrived)
-        self._queue_time.observe(sequence.first_scheduled - sequence.arrived)
-        self._prefill_time.observe(timing.first_token - sequence.first_scheduled)
+        self._end_to_end.observe(now - timing.arrived)
+        self._queue_time.observe(timing.first_scheduled - timing.arrived)
+        self._prefill_time.observe(timing.first_token - timing.first_scheduled)
         self._decode_time.observe(now - timing.first_token)
-        self._inference_time.observe(now - sequence.first_scheduled)
+        self._inference_time.observe(now - timing.first_scheduled)
         if timing.num_tokens > 1:
             self._per_token.observe((now - timing.first_token) / (timing.num_tokens - 1))
-        self._prompt_length.observe(sequence.num_prompt_tokens)
+        self._prompt_length.observe(transcript.num_prompt_tokens)
         self._reply_length.observe(timing.num_tokens)
         self._longest_reply.observe(timing.num_tokens)
-        self._max_tokens.observe(sequence.max_tokens)
-        self._n.observe(decoding_of(sequence).params.n)
+        self._max_tokens.observe(timing.max_tokens)
+        self._n.observe(transcript.params.n)
 
-    def log_now_and_then(self) -> None:
-        engine, now = self._engine, time.monotonic()
-        then, prompt_before, generated_before = self._logged
-        if engine.options.disable_log_stats or now - then < LOG_INTERVAL_SECONDS:
-            return
-        self._logged = (now, self._prompt_tokens, self._generation_tokens)
-        if self._generation_tokens > generated_before or engine.num_running:
-            logger.info(
-                "%.0f prompt tokens/s, %.1f generated tokens/s, %d running, %d waiting, KV cache %.0f%% full",
-                (self._prompt_tokens - prompt_before) / (now - then),
-                (self._generation_tokens - generated_before) / (now - then),
-                engine.num_running,
-                engine.num_waiting,
-                100 * engine.kv_usage,
-            )
+    async def log_now_and_then(self) -> None:
+        while True:
+            then, prompt_before, generated_before = time.monotonic(), self._prompt_tokens, self._generation_tokens
+            await asyncio.sleep(LOG_INTERVAL_SECONDS)
+            load, seconds = self._load, time.monotonic() - then
+            busy = self._generation_tokens > generated_before or load.running
+            if busy and not self._engine.options.disable_log_stats:
+                logger.info(
+                    "%.0f prompt tokens/s, %.1f generated tokens/s, %d running, %d waiting, KV cache %.0f%% full",
+                    (self._prompt_tokens - prompt_before) / seconds,
+                    (self._generation_tokens - generated_before) / seconds,
+                    load.running,
+                    load.waiting,
+                    100 * load.kv_usage,
+                )
 
     def collect(self) -> Iterator[Metric]:
-        engine, stats = self._engine, self._engine.stats
-        yield self._gauge("vllm:num_requests_running", "Sequences in the batch.", engine.num_running)
+        engine, load, stats = self._engine, self._load, self._load.stats
+        yield self._gauge("vllm:num_requests_running", "Sequences in the batch.", load.running)
         # A step may last seconds, and an endpoint picker must see at once what it has sent meanwhile.
-        waiting = engine.num_waiting + self.submitted - self.taken
+        waiting = load.waiting + self.submitted - load.taken
         yield self._gauge("vllm:num_requests_waiting", "Sequences in the queue.", waiting)
-        yield self._gauge("vllm:kv_cache_usage_perc", "Share of KV blocks in use, from 0 to 1.", engine.kv_usage)
+        yield self._gauge("vllm:kv_cache_usage_perc", "Share of KV blocks in use, from 0 to 1.", load.kv_usage)
         yield self._gauge("vllm:cache_config_info", "The KV cache's settings.", 1, self._cache_config())
         totals = [
             ("vllm:prompt_tokens", "Prompt tokens served.", self._prompt_tokens),
@@ -160,9 +175,7 @@ class Metrics:
         )
         yield self._counters("clearance:steps", "Steps, by how they ran.", "mode", steps)
         yield self._counters("clearance:drafter_steps", "The drafter's steps, by how they ran.", "mode", drafter_steps)
-        yield self._counters(
-            "clearance:kernel_fallbacks", "Times torch stood in for a C kernel.", "op", dict(fallbacks)
-        )
+        yield self._counters("clearance:kernel_fallbacks", "Times torch stood in for a C kernel.", "op", load.fallbacks)
 
     def _cache_config(self) -> dict[str, str]:
         plan = self._engine.plan

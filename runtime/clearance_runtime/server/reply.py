@@ -6,12 +6,12 @@ from abc import ABC, abstractmethod
 from dataclasses import fields
 from typing import Any, ClassVar
 
+from clearance_runtime.engine.job import Job
 from clearance_runtime.errors import RequestError
 from clearance_runtime.prepare import Preparer, Prompt
 from clearance_runtime.sampling.decoding import Delta
-from clearance_runtime.sampling.grammar_compiler import PendingGrammar
 from clearance_runtime.sampling.params import SamplingParams, StructuredOutputsParams
-from clearance_runtime.sequence import Sequence
+from clearance_runtime.sampling.transcript import Transcript
 from clearance_runtime.server.protocol import GenerationRequest, ResponseFormat, StreamOptions
 from clearance_runtime.text.truncation import Truncation
 
@@ -32,11 +32,13 @@ _NULL_IN_CHOICE = dict.fromkeys(("routed_experts", "weight_versions"))
 
 
 class Reply(ABC):
-    """A checked request with its sequences, and the JSON that their output becomes."""
+    """A checked request with its job, and the JSON that the output becomes."""
 
     id_prefix: ClassVar[str]
     whole_object: ClassVar[str]
     chunk_object: ClassVar[str]
+
+    job: Job
 
     def __init__(self, request: GenerationRequest, preparer: Preparer, model_name: str) -> None:
         if request.stream_options is not None and not request.stream:
@@ -44,10 +46,8 @@ class Reply(ABC):
         if request.prompt_logprobs is not None and request.stream:
             raise RequestError("prompt_logprobs cannot be streamed", "prompt_logprobs")
         self.streaming = request.stream
-        self.sequences: list[Sequence] = []
-        # If there is one, `make_sequences` is called once it is done.
-        self.pending_grammar: PendingGrammar | None = None
-        self.unenforced: list[str] = []
+        self.sequences: list[Transcript] = []
+        self.unenforced: list[str] = []  # set once the engine has accepted the job
         self._request = request
         self._preparer = preparer
         self._n = request.n or 1
@@ -134,14 +134,8 @@ class Reply(ABC):
         check_size(len(prompts), sum(len(prompt.token_ids) for prompt in prompts), params.n)
         params.max_tokens = _within_logprobs(prompts, params, preparer.max_model_len)
         self._prompts, self._params = prompts, params
-        self.pending_grammar = preparer.start(prompts, params, format_param)
-        if self.pending_grammar is None:
-            self.make_sequences()
-
-    def make_sequences(self) -> None:
-        compiled = self.pending_grammar.result() if self.pending_grammar else None
-        self.unenforced = compiled.unenforced if compiled else []
-        self.sequences = self._preparer.finish(self._prompts, self._params, self._request.cache_salt, compiled)
+        self.job = preparer.job(prompts, params, request.cache_salt, format_param)
+        self.sequences = preparer.transcripts(self.job)
 
     def _chunk(self, choices: list[Json], with_usage: bool) -> Json:
         chunk = {**self._envelope, "object": self.chunk_object, "choices": choices}

@@ -1,14 +1,13 @@
 """Carrying a generation to its client, whole or as server-sent events, and aborting it if the client leaves."""
 
 import asyncio
-from collections.abc import AsyncIterator
 
 from pydantic_core import to_json
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from clearance_runtime.sampling.decoding import Delta
-from clearance_runtime.server.engine_loop import EngineLoop, Event, Generation
+from clearance_runtime.server.engine_client import EngineClient, Generation
 from clearance_runtime.server.errors import error_body, error_response
 from clearance_runtime.server.gate import Capacity
 from clearance_runtime.server.reply import Json, Reply
@@ -25,19 +24,20 @@ class _ClientLeft(Exception):
 
 
 class GenerationResponse(Response):
-    def __init__(self, reply: Reply, engine_loop: EngineLoop, capacity: Capacity) -> None:
+    def __init__(self, reply: Reply, engine: EngineClient, capacity: Capacity, arrived: float) -> None:
         super().__init__()
         self._reply = reply
-        self._engine_loop = engine_loop
+        self._engine = engine
         self._capacity = capacity
-        self._generation = Generation(reply.sequences, reply.streaming)
-        self._unfinished = len(reply.sequences)
+        self._generation = Generation(reply.job, reply.sequences, reply.streaming, arrived)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         watcher = asyncio.create_task(self._watch(receive))
         try:
-            with self._capacity.hold(self._unfinished - 1):  # the gate holds the first place
-                self._engine_loop.submit(self._generation)
+            with self._capacity.hold(self._generation.unfinished - 1):  # the gate holds the first place
+                self._engine.submit(self._generation)
+                await self._generation.until_accepted()  # until then, a refusal can still have its status
+                self._reply.unenforced = self._generation.unenforced
                 if self._reply.streaming:
                     await self._stream(send)
                 else:
@@ -48,41 +48,30 @@ class GenerationResponse(Response):
             await error_response(error)(scope, receive, send)
         finally:
             watcher.cancel()
-            if self._unfinished:
-                self._engine_loop.abort(self._generation)
+            self._engine.release(self._generation)
 
     async def _watch(self, receive: Receive) -> None:
         while (await receive())["type"] != "http.disconnect":
             pass
-        self._generation.events.put_nowait(_ClientLeft())
-
-    async def _next_event(self) -> Event:
-        event = await self._generation.events.get()
-        if isinstance(event, Exception):
-            raise event
-        return event
-
-    async def _deltas(self) -> AsyncIterator[tuple[int, Delta]]:
-        while self._unfinished:
-            event = await self._next_event()
-            if isinstance(event, tuple):
-                self._unfinished -= event[1].finish_reason is not None
-                yield event
+        self._generation.fail(_ClientLeft())
 
     async def _whole(self) -> bytes:
-        deltas = {index: delta async for index, delta in self._deltas()}
+        deltas: dict[int, Delta] = {}
+        while len(deltas) < len(self._reply.sequences):
+            deltas.update(await self._generation.deltas())
         return await asyncio.to_thread(lambda: to_json(self._reply.whole([deltas[index] for index in sorted(deltas)])))
 
     async def _stream(self, send: Send) -> None:
-        await self._next_event()  # until the engine has accepted the request, a refusal can still have its status
         await send({"type": "http.response.start", "status": 200, "headers": _STREAM_HEADERS})
         pending: list[Json] = []
         try:
-            async for index, delta in self._deltas():
-                pending += self._reply.chunks(index, delta)
-                if self._unfinished and self._generation.events.empty():
-                    await send({"type": "http.response.body", "body": _events(pending), "more_body": True})
-                    pending = []
+            while True:
+                for index, delta in await self._generation.deltas():
+                    pending += self._reply.chunks(index, delta)
+                if not self._generation.unfinished:
+                    break
+                await send({"type": "http.response.body", "body": _events(pending), "more_body": True})
+                pending = []
             pending += self._reply.closing_chunks()
         except _ClientLeft:
             return

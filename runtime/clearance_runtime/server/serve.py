@@ -1,30 +1,34 @@
-"""The server's life. The engine steps on the thread that built it, which keeps its OpenMP team and its CUDA device."""
+"""The server's life, in the engine's process. It starts the HTTP server's, passes signals on, and has the last word.
+
+The engine steps on the thread that built it, which keeps its OpenMP team and its CUDA device.
+"""
 
 import gc
-import logging
+import os
 import signal
 import socket
 import ssl
+import subprocess
+import sys
 import threading
+from contextlib import closing, suppress
 from types import FrameType
-
-import uvicorn
+from typing import TYPE_CHECKING
 
 from clearance.engines.native.options import Options
-from clearance_runtime.engine.engine import Engine
+from clearance.launch import Launch
+from clearance_runtime.devices import limits
 from clearance_runtime.errors import StartupError
-from clearance_runtime.prepare import Preparer
-from clearance_runtime.prompting import Prompting
-from clearance_runtime.server.app import make_app
-from clearance_runtime.server.engine_loop import EngineLoop
-from clearance_runtime.server.gate import OPEN_PATHS
-from clearance_runtime.server.head import BoundedHeadProtocol
-from clearance_runtime.server.metrics import Metrics
+from clearance_runtime.server import http_process
+from clearance_runtime.server.channel import Channel
+from clearance_runtime.termination import how_it_ended
 
-logger = logging.getLogger(__name__)
+if TYPE_CHECKING:
+    from clearance_runtime.prompting import ModelSource
+    from clearance_runtime.server.messages import Loaded
 
-LAST_WORDS_SECONDS = 5  # for replies and errors to reach their clients once no request can go on
-KEEP_ALIVE_SECONDS = 75  # above the 60 of common proxies, so that they close an idle connection first
+BACKLOG = 2048
+EXIT_SECONDS = 10  # for the HTTP server to end, once no request can go on
 
 
 def check_tls(options: Options) -> None:
@@ -52,83 +56,100 @@ def bind(host: str | None, port: int) -> socket.socket:
     return listener
 
 
-class HttpServer:
-    def __init__(self, engine: Engine, prompting: Prompting, listener: socket.socket) -> None:
-        self._options = options = engine.options
-        self._listener = listener
-        self._names = list(options.served_model_name) or [options.model]
-        metrics = Metrics(engine, self._names[0])
-        self.engine_loop = EngineLoop(engine, metrics)
-        config = uvicorn.Config(
-            make_app(self.engine_loop, Preparer(engine, prompting, serving=True), metrics, self._names),
-            http=BoundedHeadProtocol,
-            lifespan="off",
-            ws="none",
-            log_config=None,
-            log_level=options.uvicorn_log_level,
-            access_log=not options.disable_uvicorn_access_log,
-            timeout_keep_alive=KEEP_ALIVE_SECONDS,
-            ssl_certfile=options.ssl_certfile,
-            ssl_keyfile=options.ssl_keyfile,
-        )
-        self._http = uvicorn.Server(config)
-        self._http_failure: BaseException | None = None
-
-    def run(self) -> BaseException | None:
-        """Serve until `shut_down` has taken effect, or a failure has. Returns the failure."""
-        host, port = self._listener.getsockname()[:2]
-        try:
-            self._listener.listen(self._http.config.backlog)
-        except OSError as error:
-            raise StartupError("AddressUnavailable", f"cannot listen on {host}:{port}: {error}") from None
-        thread = threading.Thread(target=self._serve_http, name="http", daemon=True)
-        thread.start()
-        logger.info("serving %s on %s port %d", self._names[0], host, port)
-        self.engine_loop.run(on_failure=lambda: self.shut_down(0))
-        return self.engine_loop.failure or self._http_failure
-
-    def shut_down(self, seconds: float) -> None:
-        """Take no new connection, and give the requests in flight this long."""
-        self.engine_loop.end_requests_after(seconds)
-        self._http.should_exit = True
-        # A client that has stopped reading must not keep the process alive.
-        timer = threading.Timer(min(seconds + LAST_WORDS_SECONDS, threading.TIMEOUT_MAX), self.engine_loop.stop)
-        timer.daemon = True
-        timer.start()
-
-    def _serve_http(self) -> None:
-        try:
-            self._http.run(sockets=[self._listener])
-        except BaseException as error:  # uvicorn reports some failures with SystemExit
-            logger.exception("the HTTP server failed")
-            self._http_failure = error
-        finally:
-            self.engine_loop.stop()
-
-
-def _is_worth_logging(record: logging.LogRecord) -> bool:
-    """Probes and scrapes that succeed would drown the other lines."""
-    match record.args:
-        case (_, _, str(path), _, 200):
-            return path not in OPEN_PATHS
-    return True
-
-
-def serve(engine: Engine, prompting: Prompting, listener: socket.socket) -> BaseException | None:
-    """Run a server as this process's main job: the first SIGTERM or SIGINT drains it, and a second ends it."""
-    server = HttpServer(engine, prompting, listener)
-    draining = False
-
-    def on_signal(number: int, _: FrameType | None) -> None:
-        nonlocal draining
-        seconds, draining = 0 if draining else engine.options.shutdown_timeout, True
-        server.shut_down(seconds)
-
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, on_signal)
-    logging.getLogger("uvicorn.access").addFilter(_is_worth_logging)
-    gc.freeze()  # a full collection would otherwise walk all of torch's objects in the middle of a step
+def _listen(listener: socket.socket) -> None:
     try:
-        return server.run()
-    finally:
-        gc.unfreeze()  # or Triton's bindings report every frozen object as a leak, after our last words
+        listener.listen(BACKLOG)
+    except OSError as error:
+        host, port = listener.getsockname()[:2]
+        raise StartupError("AddressUnavailable", f"cannot listen on {host}:{port}: {error}") from None
+
+
+class HttpProcess:
+    def __init__(self, listener: socket.socket) -> None:
+        ours, theirs = socket.socketpair()
+        self.channel = Channel(ours)
+        descriptors = [theirs.fileno(), listener.fileno()]
+        command = [sys.executable, "-P", "-m", http_process.__name__, *map(str, descriptors)]
+        environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"}
+        unblocked = signal.pthread_sigmask(signal.SIG_BLOCK, http_process.SIGNALS)  # the child inherits this
+        try:
+            with theirs:
+                self._process = subprocess.Popen(
+                    command, stdin=subprocess.DEVNULL, env=environment, pass_fds=descriptors
+                )
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, unblocked)
+        limits.companions.add(self._process.pid)
+
+    def load(self, source: "ModelSource") -> "Loaded":
+        try:
+            self.channel.send(source)
+            answer: Loaded | StartupError = self.channel.receive()
+        except (EOFError, OSError):
+            raise StartupError("StartupFailed", self.wait() or "the HTTP server's process has ended") from None
+        if isinstance(answer, StartupError):
+            raise answer
+        return answer
+
+    def drain_on_signals(self, timeout: float) -> None:
+        """The first SIGTERM or SIGINT drains the server, and a second ends it."""
+        draining = False
+
+        def on_signal(number: int, _: FrameType | None) -> None:
+            nonlocal draining
+            passed, seconds = (http_process.END_SIGNAL, 0.0) if draining else (number, timeout)
+            draining = True
+            self._process.send_signal(passed)
+            timer = threading.Timer(min(seconds + EXIT_SECONDS, threading.TIMEOUT_MAX), self._process.kill)
+            timer.daemon = True
+            timer.start()
+
+        for number in http_process.DRAIN_SIGNALS:
+            signal.signal(number, on_signal)
+
+    def wait(self) -> str | None:
+        """How it ended, unless that was in order."""
+        try:
+            status = self._process.wait(EXIT_SECONDS)
+        except subprocess.TimeoutExpired:
+            return "the HTTP server's process did not end when it should have"
+        return f"the HTTP server's process {how_it_ended(status)}" if status else None
+
+    def close(self) -> None:
+        limits.companions.discard(self._process.pid)
+        self._process.kill()
+        self._process.wait()
+        self.channel.socket.close()
+
+
+def serve(launch: Launch) -> BaseException | None:
+    """Run a server as this process's main job. Raises what stops it from starting, and returns what kills it later."""
+    options = launch.options
+    check_tls(options)
+    with bind(options.host, options.port) as listener, closing(HttpProcess(listener)) as http:
+        try:  # only now, so that both processes do their slow imports at once
+            from clearance_runtime.engine.engine import Engine
+            from clearance_runtime.engine.intake import Intake
+            from clearance_runtime.engine.startup import take_survey
+            from clearance_runtime.prompting import ModelSource
+            from clearance_runtime.server.engine_loop import EngineLoop
+            from clearance_runtime.server.messages import Ready
+        except ModuleNotFoundError as error:
+            raise StartupError.missing(error) from None
+
+        survey = take_survey(launch)
+        loaded = http.load(ModelSource.of(survey))
+        with closing(Engine(survey)) as engine:
+            loop = EngineLoop(engine, Intake(engine.vocab_size, loaded.eos_token_ids, loaded.vocabulary), http.channel)
+            http.drain_on_signals(options.shutdown_timeout)
+            _listen(listener)
+            listener.close()  # or the port would stay open while the other process drains
+            with suppress(OSError):  # `wait` says why
+                http.channel.send(Ready.of(engine))
+            gc.freeze()  # a full collection would otherwise walk all of torch's objects in the middle of a step
+            try:
+                failure = loop.run()
+            finally:
+                gc.unfreeze()  # or Triton's bindings report every frozen object as a leak, after our last words
+            ending = http.wait()
+            return failure or (StartupError("EngineDied", ending) if ending else None)

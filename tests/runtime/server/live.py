@@ -1,5 +1,6 @@
-"""A real engine behind a real socket, in this process, so that tests can also look inside."""
+"""A real engine behind a real socket. Both ends of its channel are threads here, so that tests can look inside."""
 
+import socket
 import threading
 import time
 from contextlib import contextmanager
@@ -9,8 +10,13 @@ import openai
 from prometheus_client.parser import text_string_to_metric_families
 
 from clearance_runtime.engine.engine import Engine
-from clearance_runtime.prompting import Prompting
-from clearance_runtime.server.serve import HttpServer, bind
+from clearance_runtime.engine.intake import Intake
+from clearance_runtime.prompting import ModelSource, Prompting
+from clearance_runtime.server.channel import Channel
+from clearance_runtime.server.engine_loop import EngineLoop
+from clearance_runtime.server.http_server import HttpServer
+from clearance_runtime.server.messages import Loaded, Ready
+from clearance_runtime.server.serve import bind
 from tools.transport import PerThreadTransport
 
 MODEL = "tiny"
@@ -56,6 +62,7 @@ class Live:
     @contextmanager
     def paused(self):
         """Holds the engine inside its next step. Yields an event that is set once it has got there."""
+        eventually(lambda: not self.engine.has_work())  # it hears of a stop string only after the reply has gone
         step, held, resume = self.engine.step, threading.Event(), threading.Event()
 
         def held_step():
@@ -75,19 +82,24 @@ class Live:
 def live_server(folder, **keywords):
     defaults = {"served_model_name": MODEL, "max_num_seqs": 8, "max_num_batched_tokens": 64, "disable_log_stats": True}
     engine = Engine.from_kwargs(str(folder), **defaults | keywords)
-    with bind("127.0.0.1", 0) as listener:
+    prompting, (engine_end, http_end) = Prompting(ModelSource.of(engine.survey)), socket.socketpair()
+    loaded = Loaded.of(prompting)
+    loop = EngineLoop(engine, Intake(engine.vocab_size, loaded.eos_token_ids, loaded.vocabulary), Channel(engine_end))
+    with bind("127.0.0.1", 0) as listener, engine_end:
         listener.listen()
-        server = HttpServer(engine, Prompting(engine.survey), listener)
+        server = HttpServer(Ready.of(engine), prompting, listener, http_end)
         live = Live(engine, server, listener.getsockname()[1])
-        thread = threading.Thread(target=server.run, daemon=True)
-        thread.start()
+        threads = [threading.Thread(target=side.run, daemon=True) for side in (loop, server)]
+        for thread in threads:
+            thread.start()
         try:
             yield live
         finally:
             for client in (live.http, *live.clients.values()):
                 client.close()
             server.shut_down(0)
-            thread.join(60)
+            for thread in threads:
+                thread.join(60)
             engine.close()
 
 

@@ -82,7 +82,7 @@ def test_200_clients_with_disconnects_and_preemption_get_their_solo_replies(fold
         assert server.metric("vllm:num_preemptions_total") > 0
         assert server.metric("vllm:request_success_total", finished_reason="abort") > 0
         assert (server.metric("vllm:spec_decode_num_accepted_tokens_total") > 0) == bool(speculation)
-        assert (server.engine.kv_usage, server.engine.has_work()) == (0, False)
+        eventually(lambda: (server.engine.kv_usage, server.engine.has_work()) == (0, False))
         eventually(lambda: server.load() == 0)
 
     completed = [(request, reply) for request, reply in zip(requests, replies, strict=True) if reply]
@@ -110,7 +110,7 @@ async def test_a_client_that_leaves_is_aborted(live, stream):
                 await task
             await asyncio.to_thread(eventually, lambda: live.load() == 0)
     eventually(lambda: live.metric("vllm:request_success_total", finished_reason="abort") == before + 2)
-    assert live.engine.kv_usage == 0
+    eventually(lambda: live.engine.kv_usage == 0 and not live.engine.has_work())
 
 
 def test_a_full_queue_gets_429_while_health_still_answers(folder):

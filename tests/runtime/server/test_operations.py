@@ -15,7 +15,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from clearance_kernels.ops.activation import gated_silu
-from clearance_runtime.server import serve
+from clearance_runtime.server.http_server import HttpServer
 from tests.runtime.server.live import HELLO, MODEL, eventually, live_server
 
 VLLM_GAUGES = ["num_requests_running", "num_requests_waiting", "kv_cache_usage_perc", "cache_config_info"]
@@ -158,7 +158,7 @@ def test_a_dead_engine_fails_health_and_every_request(folder, monkeypatch):
         raise RuntimeError("device lost")
 
     with live_server(folder) as server, ThreadPoolExecutor(1) as pool, monkeypatch.context() as patch:
-        patch.setattr(serve.HttpServer, "shut_down", lambda *_: None)  # to see the moment before the process exits
+        patch.setattr(HttpServer, "shut_down", lambda *_: None)  # to see the moment before the process exits
         patch.setattr(server.engine.sampler, "sample", fail)
         with server.paused():
             stream = server.complete(stream=True)
@@ -171,9 +171,8 @@ def test_a_dead_engine_fails_health_and_every_request(folder, monkeypatch):
 
 
 def test_requests_that_outlast_the_shutdown_timeout_get_an_error(folder):
-    with live_server(folder) as server:
-        with server.paused():
-            stream = server.complete(extra={"ignore_eos": True}, max_tokens=1000, stream=True)
-            server.server.shut_down(0)
+    with live_server(folder) as server, server.paused():
+        stream = server.complete(extra={"ignore_eos": True}, max_tokens=1000, stream=True)
+        server.server.shut_down(0)
         with pytest.raises(openai.APIError, match="shutting down"):
             list(stream)

@@ -10,7 +10,7 @@ from PIL import Image
 from transformers.models.qwen2_vl.image_processing_pil_qwen2_vl import Qwen2VLImageProcessorPil
 
 from clearance_runtime.prepare import Preparer
-from clearance_runtime.prompting import Prompting
+from clearance_runtime.prompting import ModelSource, Prompting
 from clearance_runtime.sequence import Sequence
 from tests.runtime.checkpoints import SHAPES, greedy
 from tests.runtime.models.tiny import QWEN3_5, QWEN_EXPERTS, sharpen
@@ -67,7 +67,7 @@ def data_url(data):
 
 def answer(engine, galleries, count=6):
     """One request for each list of images. Returns each one's expanded prompt, greedy tokens and logits."""
-    preparer = Preparer(engine, Prompting(engine.survey))
+    preparer = Preparer(engine, Prompting(ModelSource.of(engine.survey)))
     prompts = [preparer.prompt([5, 9, *[IMAGE, 7] * len(images), 3], images=images) for images in galleries]
     with greedy(engine) as sampler:
         sequences = [Sequence(list(prompt.token_ids), count, sampler, prompt.images) for prompt in prompts]

@@ -1,0 +1,70 @@
+"""The program of the HTTP server's process. It holds the tokenizer, the templates and the connections, and no torch."""
+
+import gc
+import logging
+import os
+import signal
+import socket
+import sys
+
+from clearance_runtime.errors import StartupError
+from clearance_runtime.server.channel import Channel
+from clearance_runtime.server.logs import configure_logging
+
+logger = logging.getLogger(__name__)
+
+# A signal to the whole group arrives twice, since the engine's process passes it on. So only that one counts them.
+DRAIN_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+END_SIGNAL = signal.SIGUSR1
+SIGNALS = (*DRAIN_SIGNALS, END_SIGNAL)  # blocked from the process's start until it serves
+
+
+def _serve(channel: Channel, listener: socket.socket) -> int:
+    try:
+        from clearance_runtime.prompting import Prompting
+
+        prompting = Prompting(channel.receive())
+
+        from clearance_runtime.server.http_server import HttpServer, is_worth_logging
+        from clearance_runtime.server.messages import Loaded
+    except ModuleNotFoundError as error:
+        channel.send(StartupError.missing(error))
+        return 1
+    except StartupError as error:
+        channel.send(error)
+        return 1
+    except EOFError:
+        raise
+    except Exception as error:
+        logger.exception("start-up failed")
+        channel.send(StartupError("StartupFailed", f"{type(error).__name__}: {error}"))
+        return 1
+    channel.send(Loaded.of(prompting))
+    ready = channel.receive()
+    server = HttpServer(ready, prompting, listener, channel.socket)
+
+    for number in DRAIN_SIGNALS:
+        signal.signal(number, lambda *_: server.shut_down(ready.options.shutdown_timeout))
+    signal.signal(END_SIGNAL, lambda *_: server.shut_down(0))
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
+    logging.getLogger("uvicorn.access").addFilter(is_worth_logging)
+    gc.freeze()  # a full collection would otherwise hold up every stream
+    return 0 if server.run() is None else 1
+
+
+def main() -> None:
+    configure_logging()
+    end, listener = (socket.socket(fileno=int(number)) for number in sys.argv[1:])
+    try:
+        status = _serve(Channel(end), listener)
+    except (EOFError, ConnectionError):
+        logger.error("the engine's process has ended, so the HTTP server stops")
+        status = 1
+    except BaseException:  # uvicorn reports some failures with SystemExit
+        logger.exception("the HTTP server failed")
+        status = 1
+    os._exit(status)  # an orderly exit would wait for threads that prepare requests which nobody waits for
+
+
+if __name__ == "__main__":
+    main()
