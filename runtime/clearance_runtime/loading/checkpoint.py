@@ -47,14 +47,19 @@ class Progress:
 
 def weight_files(folder: Path) -> list[Path]:
     """The safetensors files if there are any, else the .bin files. An index says which of them belong together."""
+    found = sorted(folder.glob("*.safetensors"))
+    others = [path for path in found if not path.name.startswith("consolidated")]  # Mistral ships both formats
     for single in ("model.safetensors", "pytorch_model.bin"):
         index = folder / f"{single}.index.json"
         if index.exists():
             return [folder / Path(shard).name for shard in shard_names(index)]
         if (folder / single).exists():
             return [folder / single]
-        if single == "model.safetensors" and (found := sorted(folder.glob("*.safetensors"))):
-            return found
+        if single == "model.safetensors" and others:
+            return others
+    if found:
+        message = f"{folder} has only {found[0].name}, in Mistral's own format; add the files in transformers' format"
+        raise StartupError("InvalidModel", message)
     raise StartupError("InvalidModel", f"{folder} has no .safetensors files and no pytorch_model.bin")
 
 

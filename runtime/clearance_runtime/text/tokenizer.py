@@ -115,8 +115,8 @@ class Tokenizer:
 def _load(folder: Path, config: dict[str, Any]) -> Any:
     path = folder / "tokenizer.json"
     if not path.is_file() and not any((folder / name).is_file() for name in _OLDER_FILES):
-        message = f"{folder} holds no tokenizer; add tokenizer.json, or pass --skip-tokenizer-init and send token ids"
-        raise StartupError("InvalidModel", message)
+        fix = "add tokenizer.json, name a --tokenizer that has one, or pass --skip-tokenizer-init and send token ids"
+        raise StartupError("InvalidModel", f"{folder} holds no tokenizer (Mistral's tekken.json is not read); {fix}")
     try:
         if not path.is_file():
             from transformers import AutoTokenizer
