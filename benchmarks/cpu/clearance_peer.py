@@ -17,7 +17,7 @@ from clearance_kernels.cpu import library
 from clearance_runtime import LLM, SamplingParams
 from clearance_runtime.layers.rope import Rope
 from clearance_runtime.loading.caches import Cache
-from clearance_runtime.step import TokenSpan
+from clearance_runtime.step import Step, TokenSpan
 
 BLOCK_SIZE = 16
 
@@ -63,7 +63,7 @@ class ClearancePeer:
         """From the worker, since the public class would make Python objects of all of them."""
         self._llm.reset_prefix_cache()
         blocks = list(range(1, ceil_div(len(ids), BLOCK_SIZE) + 1))
-        logits: Tensor = self._llm.engine.ranks.call("execute", [TokenSpan(ids, 0, blocks, len(ids))])[0]
+        logits: Tensor = self._llm.engine.ranks.call("execute", Step.of([TokenSpan(ids, 0, blocks, len(ids))]))[0]
         return logits.clone()
 
     def prepare(self, workload: Workload, prompts: Tokens) -> Callable[[], Tokens]:

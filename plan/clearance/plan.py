@@ -91,6 +91,7 @@ class Plan:
     tensor_parallel_size: int | None = None
     block_size: int | None = None
     enable_prefix_caching: bool | None = None
+    async_scheduling: bool | None = None  # decided for our engine only
     gpu_memory_utilization: float | None = None
     attention_boundaries: tuple[int, ...] | None = None  # the sizes of windows, chunks and top-k, in tokens
     graphs: Graphs = Graphs()
@@ -144,6 +145,7 @@ class EnginePlan(Plan):
     tensor_parallel_size: int = 1
     block_size: int = BLOCK_SIZE
     enable_prefix_caching: bool = True
+    async_scheduling: bool = False
     gpu_memory_utilization: float = 0.9
     graphs: EngineGraphs = EngineGraphs()
     drafter: EngineDrafter | None = None

@@ -1,6 +1,7 @@
 """What the scheduler hands to the workers: plain data, so that it can be sent to every rank."""
 
 from dataclasses import dataclass, field
+from itertools import accumulate
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,18 +42,21 @@ class PromptImages:
         return np.concatenate((prompt[start:end], output[:, None].repeat(3, axis=1)))
 
 
+def placeholder(index: int) -> int:
+    """Stands for a token that is still on the device, at this index of what the last step left there."""
+    return ~index
+
+
 @dataclass(slots=True)
 class TokenSpan:
-    """The tokens of one sequence that a step computes."""
+    """One request's part of a made-up step, with its whole block table."""
 
     tokens: list[int]
     start: int  # the position of the first
     blocks: list[int]
-    num_logits: int = 0  # how many of the last tokens need logits: 0 within a prompt, else 1 + drafts
-    state_slots: list[int] = field(default_factory=list)  # read the first; the last tokens write one each
-    rope_positions: NDArray[np.int32] | None = None  # [tokens, 3], where they differ from the positions
-    images: tuple[PlacedImage, ...] = ()  # those that overlap these tokens
-    first: bool = False  # the sequence was not running before this step
+    num_logits: int = 0
+    state_slots: list[int] = field(default_factory=list)
+    adapter: int = 0
 
     @property
     def end(self) -> int:
@@ -60,9 +64,43 @@ class TokenSpan:
 
 
 @dataclass(slots=True)
-class Acceptance:
-    """How much of a span the sampler accepted, for the drafter."""
+class Step:
+    """The tokens to compute, and what has changed in the requests' rows of state. Nothing here grows with a context."""
 
-    kept: int  # of its tokens; the rest were rejected drafts
-    next_token: int  # follows those
-    wants_draft: bool
+    # For each place in the batch.
+    rows: list[int] = field(default_factory=list)
+    starts: list[int] = field(default_factory=list)  # the position of its first token
+    lengths: list[int] = field(default_factory=list)
+    num_logits: list[int] = field(default_factory=list)  # 0 within a prompt, else 1 + drafts
+
+    tokens: list[int] = field(default_factory=list)  # of all places, end to end
+    num_carried: int = 0  # how many tokens on the device its placeholders choose from
+
+    # By row.
+    begun: dict[int, int] = field(default_factory=dict)  # the adapter of the request that has just taken it
+    new_blocks: dict[int, tuple[int, list[int]]] = field(
+        default_factory=dict
+    )  # an index in its table, and what follows
+
+    # By place, for those that have any.
+    state_slots: dict[int, list[int]] = field(default_factory=dict)  # read the first; the last tokens write one each
+    rope_positions: dict[int, NDArray[np.int32]] = field(default_factory=dict)  # [tokens, 3]
+    images: dict[int, tuple[PlacedImage, ...]] = field(default_factory=dict)  # those that overlap its tokens
+
+    @classmethod
+    def of(cls, spans: list[TokenSpan]) -> "Step":
+        """A step that takes the first rows for itself, so only for an idle engine."""
+        return cls(
+            rows=list(range(len(spans))),
+            starts=[span.start for span in spans],
+            lengths=[len(span.tokens) for span in spans],
+            num_logits=[span.num_logits for span in spans],
+            tokens=[token for span in spans for token in span.tokens],
+            begun={row: span.adapter for row, span in enumerate(spans)},
+            new_blocks={row: (0, span.blocks) for row, span in enumerate(spans)},
+            state_slots={place: span.state_slots for place, span in enumerate(spans) if span.state_slots},
+        )
+
+    def offsets(self) -> list[int]:
+        """Where each place's tokens begin among `tokens`, and where the last one's end."""
+        return [0, *accumulate(self.lengths)]

@@ -7,6 +7,7 @@ from functools import wraps
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -28,10 +29,10 @@ from clearance_runtime.loading.heap import trim_heap
 from clearance_runtime.models.build import build_model
 from clearance_runtime.runner.compare import compare
 from clearance_runtime.runner.runner import Runner
-from clearance_runtime.sampling.draw import Row, draw_on_device
+from clearance_runtime.sampling.draw import draw, settings_of
 from clearance_runtime.sampling.params import SamplingParams
 from clearance_runtime.speculation.drafter import ModelDrafter, load_drafter
-from clearance_runtime.step import Acceptance, ImageItem, TokenSpan
+from clearance_runtime.step import ImageItem, Step, TokenSpan
 from clearance_runtime.vision.encoder import EncoderRunner
 from clearance_runtime.vision.multimodal import add_vision
 
@@ -76,7 +77,8 @@ class Worker:
         self.vocab_size: int = Config(config.target.config).text["vocab_size"]
         self.drafter: ModelDrafter | None = None
         self.encoder: EncoderRunner | None = None
-        self._last_step: tuple[list[TokenSpan], tuple[Tensor, ...]] = ([], ())
+        self.carried: Tensor | None = None  # the tokens that the next step's placeholders stand for; rank 0 has them
+        self._last_step: tuple[Step, tuple[Tensor, ...]] = (Step(), ())
 
     @on_backend
     def load(self) -> None:
@@ -142,22 +144,17 @@ class Worker:
         return self.encoder.encode(needed, new)
 
     @on_backend
-    def execute(self, spans: list[TokenSpan]) -> tuple[Tensor | None, StepMode]:
-        """Run a step. Returns the logits that the spans ask for, in order, and how the step ran."""
+    def execute(self, step: Step) -> tuple[Tensor | None, StepMode]:
+        """Queue a step. Returns the logits that it asks for, in order, and how it ran."""
         if self.encoder:
-            self.encoder.place(spans, self.runner.inputs)
-        outputs, mode = self.runner.run(spans)
-        self._last_step = spans, outputs
-        rows: list[int] = []
-        end = 0
-        for span in spans:
-            end += len(span.tokens)
-            rows += range(end - span.num_logits, end)
-        if not rows:
-            return None, mode
-        if len(rows) == end:
-            return self.model.logits(outputs[0][:end]), mode
-        return self.model.logits(gather_rows(outputs[0], self.device.indices(rows))), mode
+            self.encoder.place(step, self.runner.inputs)
+        outputs, mode = self.runner.run(step, self._fill_placeholders(step) if step.num_carried else None)
+        self._last_step = step, outputs
+        if step.num_logits == step.lengths:
+            return self.model.logits(outputs[0][: len(step.tokens)]), mode
+        ends = zip(step.offsets()[1:], step.num_logits, strict=True)
+        rows = [row for end, count in ends for row in range(end - count, end)]
+        return self.model.logits(gather_rows(outputs[0], self.device.indices(rows))) if rows else None, mode
 
     @on_backend
     def logits_at(self, rows: list[int]) -> Tensor:
@@ -166,10 +163,22 @@ class Worker:
         return self.model.logits(gather_rows(outputs[0], self.device.indices(rows)))
 
     @on_backend
-    def propose(self, acceptances: list[Acceptance]) -> tuple[list[list[int]], list[StepMode]]:
-        """Drafts for the last step's spans, and how the drafter's steps ran."""
+    def propose(self, standing: list[list[int]], wanted: list[int]) -> tuple[Tensor | None, list[StepMode]]:
+        """Drafts for the `wanted` places of the last step, still on the device, and how the drafter's steps ran."""
         assert self.drafter is not None
-        return self.drafter.propose(*self._last_step, acceptances)
+        return self.drafter.propose(*self._last_step, standing, wanted)
+
+    def _fill_placeholders(self, step: Step) -> Tensor:
+        carried = self.carried
+        if self.shard.rank:
+            carried = torch.empty(step.num_carried, dtype=torch.int32, device=self.device.where)
+        assert carried is not None
+        if self.shard.size > 1:
+            torch.distributed.broadcast(carried, 0)
+        tokens = self.device.indices(step.tokens)
+        # A row from which no token could be drawn has a negative one. Its request ends before it is sampled again.
+        chosen = carried.index_select(0, (~tokens).clamp_(min=0)).clamp_(min=0)
+        return torch.where(tokens < 0, chosen, tokens)
 
     def _builder(self, files: ModelFiles, quantization: str | None) -> Builder:
         weight_dtype, device = getattr(torch, self.plan.dtype), self.device
@@ -201,14 +210,15 @@ class Worker:
             blocks = [SPARE_BLOCK] * ceil_div(context, plan.block_size)
             count = min(tokens // length, plan.max_num_seqs)
             span = TokenSpan([0] * length, 0, blocks, min(length, plan.query_len))
-            logits, _ = self.execute([span] * count)
+            logits, _ = self.execute(Step.of([span] * count))
             assert logits is not None
-            draw_on_device(logits.float(), [Row(SamplingParams(top_p=0.9), 0, 0)] * len(logits))
+            settings = np.array([settings_of(SamplingParams(top_p=0.9))] * len(logits), np.float64)
+            draw(logits.float(), settings, np.zeros(len(logits)))
             head_rows = min(count * length, plan.max_num_seqs * plan.query_len)
             self.logits_at(list(range(head_rows)))  # a quantised output head has such kernels too
             if self.drafter:
                 has_room = plan.query_len < plan.max_model_len
-                self.propose([Acceptance(kept=1, next_token=0, wants_draft=has_room)] * count)
+                self.propose([[0, 0]] * count, list(range(count)) if has_room else [])
         if self.encoder:
             self.encoder.graphs.run_largest(plan.max_model_len)
-        self._last_step = [], ()
+        self._last_step = Step(), ()

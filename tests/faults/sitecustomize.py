@@ -14,11 +14,11 @@ def break_ours(module):
     schedule = module.Scheduler.schedule
 
     def faulty(self):
-        step = schedule(self)
-        for _, span in step:
-            if len(step) >= BATCH if FAULT == "batch" else span.start >= BOUNDARY:
-                span.tokens = [token ^ 1 for token in span.tokens]
-        return step
+        sequences, step = schedule(self)
+        for start, offset, length in zip(step.starts, step.offsets(), step.lengths, strict=False):
+            if len(sequences) >= BATCH if FAULT == "batch" else start >= BOUNDARY:
+                step.tokens[offset : offset + length] = [token ^ 1 for token in step.tokens[offset : offset + length]]
+        return sequences, step
 
     module.Scheduler.schedule = faulty
 

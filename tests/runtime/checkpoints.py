@@ -2,6 +2,7 @@
 
 import random
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import torch
 import transformers
@@ -65,14 +66,17 @@ class Greedy:
     def __init__(self):
         self.logits = {}
 
+    def begin(self, sequence):
+        pass
+
     def sample(self, logits, sequences):
-        results = []
+        results, tokens = [], logits.argmax(-1).int()
         for sequence, rows in zip(sequences, logits.split([1 + len(s.draft) for s in sequences]), strict=True):
             best = rows.argmax(-1).tolist()
             agreed = next((i for i, token in enumerate(sequence.draft) if token != best[i]), len(sequence.draft))
             self.logits.setdefault(sequence, []).extend(rows[: agreed + 1].float().cpu().clone())
             results.append(best[: agreed + 1])
-        return results
+        return SimpleNamespace(tokens=tokens, verifies_drafts=len(logits) > len(sequences), read=lambda: results)
 
     def accept(self, sequence):
         return None

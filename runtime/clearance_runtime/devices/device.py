@@ -70,6 +70,10 @@ class Device:
         """Copy into `target`. The caller may change `values` as soon as this returns."""
         target.copy_(torch.from_numpy(values))
 
+    def scatter(self, target: Tensor, indices: list[int], values: list[int]) -> None:
+        """Set a few elements of a flat int32 tensor."""
+        target.numpy()[indices] = values
+
     def indices(self, values: list[int]) -> Tensor:
         target = torch.empty(len(values), dtype=torch.int32, device=self.where)
         self.write(target, np.array(values, np.int32))
@@ -105,6 +109,10 @@ class CudaDevice(Device):
     def write(self, target: Tensor, values: NDArray[np.int32] | NDArray[np.float32]) -> None:
         # A new pinned tensor each time: torch's allocator reuses it only once the copy has finished.
         target.copy_(torch.from_numpy(values).pin_memory(), non_blocking=True)
+
+    def scatter(self, target: Tensor, indices: list[int], values: list[int]) -> None:
+        both = self.indices(indices + values)
+        target.index_copy_(0, both[: len(indices)].long(), both[len(indices) :])
 
     def capturer(self) -> Capturer:
         from clearance_kernels.gpu.graph import CudaCapturer

@@ -13,7 +13,9 @@ def extend_hashes(sequence: Sequence, num_tokens: int, block_size: int) -> None:
     hashes = sequence.block_hashes
     for index in range(len(hashes), num_tokens // block_size):
         start, end = index * block_size, (index + 1) * block_size
-        parent = hashes[-1] if hashes else hashlib.sha256(ascii(sequence.cache_salt).encode()).digest()
+        parent = (
+            hashes[-1] if hashes else hashlib.sha256(ascii((sequence.cache_salt, sequence.adapter)).encode()).digest()
+        )
         tokens = array("i", sequence.tokens[start:end]).tobytes()
         images = sequence.images.overlapping(start, end) if sequence.images else ()
         hashes.append(hashlib.sha256(parent + tokens + ascii(images).encode()).digest())

@@ -1,26 +1,31 @@
-"""The step loop: schedule, run, sample, draft. One thread drives it."""
+"""The step loop: schedule, run, sample, draft. One thread drives it.
+
+With async scheduling a step's tokens are read only once the next step has been queued, which takes them from the
+device. That step is sampled after the reading, so stops, grammars and penalties see what they would see without it.
+"""
 
 import os
 import time
 from collections import abc
-from typing import Any
+from itertools import compress
+from typing import Any, cast
 
 import torch
+from torch import Tensor
 
 from clearance.launch import Launch
+from clearance_kernels.op import Backend, use_backend
+from clearance_runtime.engine.drafting import ModelDrafting, NgramDrafting
+from clearance_runtime.engine.prompts import encode_images, score_prompts
 from clearance_runtime.engine.scheduler import Scheduler
 from clearance_runtime.engine.startup import Survey, named_failures, start, survey_keywords, take_survey
 from clearance_runtime.engine.stats import Stats
 from clearance_runtime.errors import RequestError
-from clearance_runtime.sampling.decoding import decoding_of
-from clearance_runtime.sampling.logprobs import score
-from clearance_runtime.sampling.sampler import Sampler
+from clearance_runtime.sampling.sampler import Drawn, Sampler
 from clearance_runtime.sequence import Sequence
-from clearance_runtime.speculation.ngram import propose_ngram
-from clearance_runtime.step import Acceptance, ImageItem, TokenSpan
+from clearance_runtime.step import Step, placeholder
 
 MASK_POLL_SECONDS = 0.001
-SCORED_ROWS = 32  # a prompt's logits are formed this many at a time, since each is as wide as the vocabulary
 
 
 class Engine:
@@ -36,7 +41,14 @@ class Engine:
         self.verified = True if captured else None  # a mismatch has already raised
         self.stats = Stats()
         self.scheduler = Scheduler(self.plan, self.stats)
-        self.sampler = Sampler(self.device)
+        self.sampler = Sampler(self.plan.max_num_seqs)
+        self._ngrams: NgramDrafting | None = None
+        self._drafting: ModelDrafting | None = None
+        if (drafter := self.plan.drafter) and drafter.method == "ngram":
+            self._ngrams = NgramDrafting(drafter)
+        elif drafter:
+            self._drafting = ModelDrafting(drafter, self.plan, self.ranks, self.stats)
+        self._in_flight: tuple[list[Sequence], Drawn] | None = None
 
     @classmethod
     def from_args(cls, argv: abc.Sequence[str]) -> "Engine":
@@ -60,7 +72,7 @@ class Engine:
         return 1 - self.scheduler.pool.num_free / self.scheduler.pool.num_blocks
 
     def has_work(self) -> bool:
-        return bool(self.scheduler.running or self.scheduler.waiting)
+        return bool(self.scheduler.running or self.scheduler.waiting or self._in_flight)
 
     def add(self, sequence: Sequence) -> None:
         tokens, limit = sequence.tokens, self.plan.max_model_len
@@ -70,7 +82,7 @@ class Engine:
             raise RequestError(f"the prompt's {len(tokens)} tokens leave no room in a context of {limit}", "prompt")
         if min(tokens) < 0 or max(tokens) >= self.vocab_size:
             raise RequestError(f"token ids must lie between 0 and {self.vocab_size - 1}", "prompt")
-        self.scheduler.waiting.append(sequence)
+        self.scheduler.add(sequence)
 
     def abort(self, sequence: Sequence) -> None:
         sequence.finish_reason = sequence.finish_reason or "abort"
@@ -82,103 +94,85 @@ class Engine:
     def close(self) -> None:
         self.ranks.close()
 
-    @torch.inference_mode()
     def step(self) -> list[Sequence]:
-        """Returns the sequences that gained tokens."""
-        step = self.scheduler.schedule()
-        if not step:
-            self.stats.last_step_tokens = 0
-            if self.scheduler.running:  # all are waiting for the masks of slow grammars
+        """Returns the sequences that gained tokens, which with async scheduling are those of the step before."""
+        with torch.inference_mode(), use_backend(cast(Backend, self.plan.attention_backend)):
+            sequences, step = self.scheduler.schedule()
+            self.stats.last_step_tokens = len(step.tokens)
+            logits = self._execute(sequences, step) if sequences else None
+            changed = self._read()
+            if sequences:
+                if now := self._sample_and_draft(sequences, step, logits):
+                    changed = list(dict.fromkeys(changed + now)) if changed else now
+            elif self.scheduler.running and not changed:  # all are waiting for the masks of slow grammars
                 time.sleep(MASK_POLL_SECONDS)
-            return []
-        if self.plan.encoder:
-            self._encode(step)
-        logits, mode = self.ranks.call("execute", [span for _, span in step])
+            return changed
+
+    def _execute(self, sequences: list[Sequence], step: Step) -> Tensor | None:
+        worker = self.ranks.worker
+        for sequence in sequences[len(sequences) - len(step.begun) :]:
+            self.sampler.begin(sequence)
+        if step.images:
+            encode_images(self.ranks, self.stats, sequences, step)
+        if worker.carried is not None and min(step.tokens) < 0:
+            step.num_carried = len(worker.carried)
+        logits: Tensor | None
+        logits, mode = self.ranks.call("execute", step)
         self.stats.steps[mode] += 1
-        self.stats.last_step_tokens = sum(len(span.tokens) for _, span in step)
-        sampling = [sequence for sequence, span in step if span.num_logits]
-        sampled = iter(self.sampler.sample(logits, sampling) if sampling else ())
-        kept = []
-        for sequence, span in step:
-            if span.num_logits:
-                kept.append(self._append(sequence, span, next(sampled)))
+        if any([sequence.unscored for sequence in sequences]):  # noqa: C419, since a generator takes twice as long
+            score_prompts(self.ranks, sequences, step)
+        return logits
+
+    def _sample_and_draft(self, sequences: list[Sequence], step: Step, logits: Tensor | None) -> list[Sequence]:
+        worker, changed = self.ranks.worker, []
+        if logits is not None:
+            sampling = list(compress(sequences, step.num_logits))
+            drawn = self.sampler.sample(logits, sampling)
+            self._in_flight = sampling, drawn
+            # How many drafts stand decides the next positions, and a model drafts from the sampled token.
+            if self.plan.async_scheduling and not self._drafting and len(logits) == len(sampling):
+                worker.carried = drawn.tokens
+                self._leave_in_flight(sampling)
             else:
-                kept.append(len(span.tokens))
-        if any(sequence.unscored for sequence, _ in step):
-            self._score(step)
-        if self.plan.drafter:
-            self._draft(step, kept)
-        for (sequence, span), count in zip(step, kept, strict=True):
-            self.scheduler.advance(sequence, span, count)
-            if sequence.finish_reason:
+                changed = self._read()
+        if self._ngrams:
+            self._ngrams.propose(sequences, step)
+        elif self._drafting:
+            worker.carried = self._drafting.propose(sequences, step)
+            if not self.plan.async_scheduling:
+                self._read()
+        return changed
+
+    def _leave_in_flight(self, sequences: list[Sequence]) -> None:
+        for index, sequence in enumerate(sequences):
+            sequence.in_flight = (placeholder(index),)
+            if len(sequence.tokens) + 1 >= sequence.max_length:  # its last token, whichever that is
                 self.scheduler.remove(sequence)
-        return sampling
 
-    def _encode(self, step: list[tuple[Sequence, TokenSpan]]) -> None:
-        """Only the pixels of items that are not cached go to the ranks."""
-        encoder = self.ranks.worker.encoder
-        assert encoder is not None
-        items: dict[str, ImageItem] = {}
-        for sequence, span in step:
-            if sequence.images:
-                items |= {image.key: sequence.images.items[image.key] for image in span.images}
-        if not items:
-            return
-        new = {key: item for key, item in items.items() if key not in encoder.features}
-        begun = sum(image.start >= span.start or span.first for _, span in step for image in span.images)
-        self.stats.encoder["cache_hits"] += max(begun - len(new), 0)
-        self.stats.encoder.update(self.ranks.call("encode", list(items), new))
-
-    def _score(self, step: list[tuple[Sequence, TokenSpan]]) -> None:
-        """Add to the logprobs of the prompts that ask for them."""
-        first_row = 0
-        for sequence, span in step:
-            while positions := range(sequence.unscored.start, min(sequence.unscored.stop, span.end))[:SCORED_ROWS]:
-                logits = self.ranks.call("logits_at", [first_row + at - span.start for at in positions])
-                following = [sequence.tokens[at + 1] for at in positions]
-                decoding = decoding_of(sequence)
-                decoding.prompt_logprobs += score(logits, following, decoding.params.prompt_logprobs or 0)
-                sequence.unscored = sequence.unscored[len(positions) :]
-            first_row += len(span.tokens)
-
-    def _append(self, sequence: Sequence, span: TokenSpan, sampled: list[int]) -> int:
-        """Add the sampled tokens, up to one that ends the sequence. Returns how many of the span's tokens stand."""
-        if sequence.draft:
-            self.stats.count_draft(len(sequence.draft), accepted=len(sampled) - 1)
-            sequence.draft = []
-        for token in sampled:
-            sequence.tokens.append(token)
-            sequence.finish_reason = sequence.decoding.accept(sequence)
-            if not sequence.finish_reason and not self._room(sequence):
-                sequence.finish_reason = "length"
-            if sequence.finish_reason:
-                break
-        return len(sequence.tokens) - 1 - span.start
-
-    def _room(self, sequence: Sequence) -> int:
-        """How many more tokens the sequence may have."""
-        by_request = sequence.max_tokens - sequence.num_output_tokens
-        return max(min(by_request, self.plan.max_model_len - len(sequence.tokens)), 0)
-
-    def _draft(self, step: list[tuple[Sequence, TokenSpan]], kept: list[int]) -> None:
-        drafter = self.plan.drafter
-        assert drafter is not None
-        # A step gives one token beyond its drafts, so with room for only one there is nothing to guess.
-        wanted = [bool(span.num_logits) and not seq.finish_reason and self._room(seq) > 1 for seq, span in step]
-        if drafter.method == "ngram":
-            assert drafter.prompt_lookup_min and drafter.prompt_lookup_max
-            window = drafter.prompt_lookup_min, drafter.prompt_lookup_max
-            drafts = [
-                propose_ngram(sequence.tokens, *window, drafter.num_tokens) if wants else []
-                for (sequence, _), wants in zip(step, wanted, strict=True)
-            ]
-        else:
-            last_start = self.plan.max_model_len - drafter.num_tokens  # later drafts would lie beyond the cache
-            acceptances = [
-                Acceptance(count, seq.tokens[span.start + count], wants and len(seq.tokens) <= last_start)
-                for (seq, span), count, wants in zip(step, kept, wanted, strict=True)
-            ]
-            drafts, modes = self.ranks.call("propose", acceptances)
-            self.stats.drafter_steps.update(modes)
-        for (sequence, _), draft in zip(step, drafts, strict=True):
-            sequence.draft = draft[: max(self._room(sequence) - 1, 0)]
+    def _read(self) -> list[Sequence]:
+        """Wait for what the last step left on the device, and give each sequence its part."""
+        self.ranks.worker.carried = None
+        if self._drafting:
+            self._drafting.read()
+        if self._in_flight is None:
+            return []
+        (sequences, drawn), self._in_flight = self._in_flight, None
+        changed, verified = [], drawn.verifies_drafts
+        for sequence, sampled in zip(sequences, drawn.read(), strict=True):
+            sequence.in_flight = ()
+            if sequence.finish_reason:  # it stopped or was aborted after this step had been scheduled
+                continue
+            changed.append(sequence)
+            tokens, reason = sequence.tokens, None
+            for token in sampled:
+                tokens.append(token)
+                reason = sequence.decoding.accept(sequence)
+                if reason or len(tokens) >= sequence.max_length:
+                    reason = sequence.finish_reason = reason or "length"
+                    break
+            if verified and sequence.draft:
+                self.stats.count_draft(len(sequence.draft), accepted=len(sampled) - 1)
+                self.scheduler.settle_draft(sequence, len(sampled) - 1)
+            if reason:
+                self.scheduler.remove(sequence)
+        return changed

@@ -1,5 +1,6 @@
 """Continuous batching: each step spends one token budget on running sequences first, then on waiting ones."""
 
+import itertools
 import time
 from collections import deque
 
@@ -7,69 +8,142 @@ from clearance.plan import EnginePlan
 from clearance.values import ceil_div
 from clearance_runtime.engine.blocks import BlockPool, extend_hashes
 from clearance_runtime.engine.stats import Stats
-from clearance_runtime.sequence import Sequence
-from clearance_runtime.step import TokenSpan
+from clearance_runtime.sequence import NO_ROW, Sequence
+from clearance_runtime.step import Step
 
 
 class Scheduler:
+    """It may run one step ahead of the tokens: a sequence's last can be a placeholder, and so can its drafts."""
+
     def __init__(self, plan: EnginePlan, stats: Stats) -> None:
         self.plan, self.stats = plan, stats
         self.pool = BlockPool(plan.memory.kv_blocks or 0)
+        self.free_rows = list(reversed(range(plan.max_num_seqs)))
         self.free_slots = list(range(plan.memory.state_slots or 0, 0, -1))
         self.slots_each = plan.query_len if plan.memory.state_slots else 0
         drafter = plan.drafter
         # A drafter with a cache of its own writes beyond the step's tokens.
         self.lookahead = drafter.num_tokens if drafter and drafter.method != "ngram" else 0
         self.waiting: deque[Sequence] = deque()
-        self.running: list[Sequence] = []  # oldest first
+        self.running: list[Sequence] = []  # by their places in the batch
+        self._admissions = itertools.count()
+        self._grown: dict[Sequence, int] = {}  # the first of its blocks that the ranks have not been told of
 
-    def schedule(self) -> list[tuple[Sequence, TokenSpan]]:
-        budget = self.plan.max_num_batched_tokens
-        step: list[tuple[Sequence, TokenSpan]] = []
-        preemptions = self.stats.preemptions
-        passed_over = 0
-        while len(step) + passed_over < len(self.running) and budget:
-            sequence = self.running[len(step) + passed_over]
-            if sequence.is_ready and not sequence.is_ready(sequence.draft):
-                passed_over += 1
-                continue
-            count = self._count(sequence, budget)
-            if self._grow(sequence, [], sequence.num_computed + count):
-                step.append((sequence, self._take_span(sequence, count, first=False)))
-                budget -= count
-            else:
-                self._preempt(self.running[-1])
+    def add(self, sequence: Sequence) -> None:
+        sequence.max_length = min(sequence.num_prompt_tokens + sequence.max_tokens, self.plan.max_model_len)
+        sequence.is_waiting = True
+        self.waiting.append(sequence)
+
+    def schedule(self) -> tuple[list[Sequence], Step]:
+        """The next step, and the sequence at each of its places. Their tokens count as computed from now on."""
         # Admitting straight after a preemption would only run out of blocks again.
-        may_admit = self.stats.preemptions == preemptions
+        may_admit = True
+        while (shares := self._share_budget()) is None:
+            self._preempt(max(self.running, key=lambda sequence: sequence.admission))
+            may_admit = False
+        sequences, lengths = shares
+        step = Step()
+        self._write(step, sequences, lengths)
+
+        budget = self.plan.max_num_batched_tokens - len(step.tokens)
         while may_admit and self.waiting and budget and self._admit(self.waiting[0]):
             sequence = self.waiting.popleft()
+            sequence.is_waiting = False
             self.running.append(sequence)
-            count = self._count(sequence, budget)
-            step.append((sequence, self._take_span(sequence, count, first=True)))
-            budget -= count
-        return step
+            sequences.append(sequence)
+            length = min(len(sequence.tokens) - sequence.num_computed, budget)
+            step.begun[sequence.row] = sequence.adapter
+            self._write(step, [sequence], [length])
+            budget -= length
+        step.new_blocks = {each.row: (first, each.blocks[first:]) for each, first in self._grown.items()}
+        self._grown.clear()
+        return sequences, step
 
-    def advance(self, sequence: Sequence, span: TokenSpan, kept: int) -> None:
-        """Record that the first `kept` tokens of the span stand."""
-        self._publish(sequence, sequence.num_computed + kept)
-        sequence.num_computed += kept
+    def settle_draft(self, sequence: Sequence, accepted: int) -> None:
+        """Take back the drafts that do not stand, once the step's tokens have been added."""
+        sequence.num_computed = len(sequence.tokens) - 1
+        sequence.draft = []
         if slots := sequence.state_slots:
-            last = len(span.state_slots) - 1 - (len(span.tokens) - kept)
-            slots[0], slots[last] = slots[last], slots[0]
+            slots[0], slots[accepted] = slots[accepted], slots[0]
 
     def remove(self, sequence: Sequence) -> None:
-        if sequence in self.running:
-            self.running.remove(sequence)
-            self.pool.release(sequence.blocks)
-            self.free_slots += sequence.state_slots
-            sequence.blocks, sequence.state_slots, sequence.draft = [], [], []
-            sequence.num_computed = 0
-        elif sequence in self.waiting:
+        """Its row and blocks can be given out at once, since the device runs the steps in order."""
+        if sequence.is_waiting:
+            sequence.is_waiting = False
             self.waiting.remove(sequence)
+        if sequence.row == NO_ROW:
+            return
+        self._publish(sequence)
+        self._give_up_place(sequence)
+        self.pool.release(sequence.blocks)
+        self.free_slots += sequence.state_slots
+        self.free_rows.append(sequence.row)
+        self._grown.pop(sequence, None)
+        sequence.row, sequence.blocks, sequence.state_slots = NO_ROW, [], []
+        sequence.num_computed = sequence.capacity = 0
 
-    def _publish(self, sequence: Sequence, end: int) -> None:
-        """Offer the blocks that the tokens from `num_computed` to `end` complete."""
-        completed = range(sequence.num_computed // self.plan.block_size, end // self.plan.block_size)
+    def _share_budget(self) -> tuple[list[Sequence], list[int]] | None:
+        """The running sequences that take part, and how many tokens each gets. None if the blocks run out."""
+        budget = self.plan.max_num_batched_tokens
+        sequences, lengths = [], []
+        for sequence in self.running:
+            if sequence.is_ready and not _can_sample(sequence):
+                continue
+            known = len(sequence.tokens) + len(sequence.in_flight) - sequence.num_computed
+            length = known + len(sequence.draft)
+            if length > budget:
+                if not budget:
+                    break
+                del sequence.draft[max(budget - known, 0) :]
+                length = budget
+            end = sequence.num_computed + length
+            if end > sequence.capacity and not self._grow(sequence, [], end):
+                return None
+            sequences.append(sequence)
+            lengths.append(length)
+            budget -= length
+        return sequences, lengths
+
+    def _write(self, step: Step, sequences: list[Sequence], lengths: list[int]) -> None:
+        rows, starts, tokens, num_logits = step.rows, step.starts, step.tokens, step.num_logits
+        block_size = self.plan.block_size
+        step.lengths += lengths
+        for sequence, length in zip(sequences, lengths, strict=True):
+            start, known = sequence.num_computed, sequence.tokens
+            end = sequence.num_computed = start + length
+            tokens += known[start:end]
+            if end > len(known):
+                tokens += sequence.in_flight
+                tokens += sequence.draft
+            num_logits.append(1 + len(sequence.draft) if end >= len(known) else 0)
+            if end // block_size > sequence.num_published:
+                # A layer writes all of a step's keys before it attends, so this very step can share them: n choices
+                # compute their prompt once.
+                self._publish(sequence)
+            if sequence.state_slots:
+                step.state_slots[len(rows)] = sequence.state_slots[: num_logits[-1] or 1]
+            if images := sequence.images:
+                if start < sequence.num_prompt_tokens and (overlapping := images.overlapping(start, end)):
+                    step.images[len(rows)] = overlapping
+                if (positions := images.positions(start, end)) is not None:
+                    step.rope_positions[len(rows)] = positions
+            rows.append(sequence.row)
+            starts.append(start)
+
+    def _give_up_place(self, sequence: Sequence) -> None:
+        """One other sequence takes it, so that the rest keep theirs, and their block tables need no rewriting."""
+        running, last = self.running, len(self.running) - 1
+        place = running.index(sequence)
+        if place < last and running[last].num_computed < len(running[last].tokens) - 1:
+            last -= 1  # a prompt that is under way stays at the end, where it gets what the others leave
+        running[place] = running[last]
+        del running[last]
+
+    def _publish(self, sequence: Sequence) -> None:
+        """Offer the blocks whose tokens are all known and computed."""
+        end = min(sequence.num_computed, len(sequence.tokens))
+        completed = range(sequence.num_published, end // self.plan.block_size)
+        sequence.num_published = completed.stop
         if completed and self.plan.enable_prefix_caching:
             extend_hashes(sequence, end, self.plan.block_size)
             for index in completed:
@@ -77,16 +151,19 @@ class Scheduler:
 
     def _preempt(self, sequence: Sequence) -> None:
         self.remove(sequence)
+        sequence.draft, sequence.is_waiting = [], True
         self.waiting.appendleft(sequence)
         self.stats.preemptions += 1
 
     def _admit(self, sequence: Sequence) -> bool:
-        if len(self.running) >= self.plan.max_num_seqs or len(self.free_slots) < self.slots_each:
+        if not self.free_rows or len(self.free_slots) < self.slots_each:
             return False
         cached = self._cached_prefix(sequence)
         # Blocks for the whole prompt, although it may take several steps: half a prompt is of no use to anyone.
         if not self._grow(sequence, cached, len(sequence.tokens)):
             return False
+        sequence.row, sequence.admission = self.free_rows.pop(), next(self._admissions)
+        sequence.num_published = len(cached)
         sequence.num_computed = len(cached) * self.plan.block_size
         sequence.state_slots = [self.free_slots.pop() for _ in range(self.slots_each)]
         if sequence.first_scheduled is None:
@@ -108,33 +185,21 @@ class Scheduler:
         return cached[:-1] if self.lookahead else cached
 
     def _grow(self, sequence: Sequence, cached: list[int], end: int) -> bool:
-        needed = ceil_div(min(end + self.lookahead, self.plan.max_model_len), self.plan.block_size)
-        count = max(needed - len(sequence.blocks) - len(cached), 0)
+        held, block_size = len(sequence.blocks), self.plan.block_size
+        needed = ceil_div(min(end + self.lookahead, self.plan.max_model_len), block_size)
+        count = max(needed - held - len(cached), 0)
         if not count and not cached:
             return True
         if not self.pool.can_take(cached, count):
             return False
+        self._grown.setdefault(sequence, held)
         sequence.blocks += self.pool.take(cached, count)
+        sequence.capacity = len(sequence.blocks) * block_size - self.lookahead
         return True
 
-    @staticmethod
-    def _count(sequence: Sequence, budget: int) -> int:
-        """How many tokens the sequence gets. Drafts that do not fit are dropped."""
-        known = len(sequence.tokens) - sequence.num_computed
-        del sequence.draft[max(budget - known, 0) :]
-        return min(known + len(sequence.draft), budget)
 
-    def _take_span(self, sequence: Sequence, count: int, first: bool) -> TokenSpan:
-        start, end = sequence.num_computed, sequence.num_computed + count
-        if start < sequence.num_prompt_tokens:
-            # A layer writes all of a step's keys before it attends, so this very step can share them: n choices
-            # compute their prompt once.
-            self._publish(sequence, min(end, sequence.num_prompt_tokens))
-        num_logits = 1 + len(sequence.draft) if end >= len(sequence.tokens) else 0
-        slots = sequence.state_slots[: max(num_logits, 1)]
-        tokens = sequence.tokens[start:end] + sequence.draft
-        span = TokenSpan(tokens, start, sequence.blocks, num_logits, slots, first=first)
-        if images := sequence.images:
-            span.images = images.overlapping(start, end)
-            span.rope_positions = images.positions(start, end)
-        return span
+def _can_sample(sequence: Sequence) -> bool:
+    """A slow grammar can begin on its masks only once the tokens before them have been read."""
+    assert sequence.is_ready is not None
+    unread = sequence.in_flight or min(sequence.draft, default=0) < 0
+    return not unread and sequence.is_ready(sequence.draft)

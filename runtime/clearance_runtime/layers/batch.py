@@ -14,6 +14,7 @@ class Batch:
     token_ids: Tensor  # [tokens]
     positions: Tensor  # [tokens]
     rope_positions: Tensor  # [tokens, 3], for multimodal RoPE; each axis equals `positions` in plain text
+    adapters: Tensor  # [tokens]; 0 for the base model, and for padding
     attention: AttentionMetadata
     latent: LatentMetadata
     indexer: IndexerMetadata

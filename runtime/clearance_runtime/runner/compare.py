@@ -14,7 +14,7 @@ from clearance_runtime.graphs.probes import probe
 from clearance_runtime.loading.caches import Cache, Caches
 from clearance_runtime.runner.inputs import shape_of
 from clearance_runtime.runner.runner import Runner
-from clearance_runtime.step import TokenSpan
+from clearance_runtime.step import Step, TokenSpan
 
 PATTERNS = 5  # distinct random cache entries; block tables are shuffled, so neighbours differ
 
@@ -49,8 +49,9 @@ def compare(runner: Runner, plan: EnginePlan, caches: Caches, vocab_size: int, n
     keys = sample_keys(runner.keys) if device.where.type == "cpu" else runner.keys
     for seed, key in enumerate(keys):
         spans = probe(random.Random(seed), key, plan, caches.boundaries, vocab_size)
-        shape = shape_of(spans)
-        inputs.write(spans, key.shape)
+        step = Step.of(spans)
+        shape = shape_of(step)
+        inputs.write(step, key.shape)
         generator = torch.Generator(device.where).manual_seed(seed)
         inputs.features[: shape.tokens].normal_(generator=generator)
         inputs.has_features[: shape.tokens].random_(0, 2, generator=generator)

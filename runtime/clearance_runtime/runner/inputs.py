@@ -1,4 +1,4 @@
-"""The fixed buffers that every step reads, and how spans are written into them."""
+"""The fixed buffers that every step reads, and how a step is written into them."""
 
 from itertools import accumulate
 
@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from clearance.plan import EnginePlan
-from clearance.values import ceil_div
 from clearance_kernels.metadata import (
     SPARE_BLOCK,
     AttentionMetadata,
@@ -18,12 +17,12 @@ from clearance_kernels.metadata import (
 from clearance_runtime.devices.device import Device
 from clearance_runtime.graphs.dispatch import BatchShape
 from clearance_runtime.layers.batch import Batch
-from clearance_runtime.step import TokenSpan
+from clearance_runtime.runner.block_tables import BlockTables
+from clearance_runtime.step import Step
 
 
-def shape_of(spans: list[TokenSpan]) -> BatchShape:
-    lengths = [len(span.tokens) for span in spans]
-    return BatchShape(sum(lengths), len(lengths), max(lengths))
+def shape_of(step: Step) -> BatchShape:
+    return BatchShape(len(step.tokens), len(step.rows), max(step.lengths))
 
 
 class InputBuffers:
@@ -31,9 +30,8 @@ class InputBuffers:
 
     def __init__(self, plan: EnginePlan, device: Device, tokens: int, features: Tensor) -> None:
         requests = plan.max_num_seqs
-        blocks = ceil_div(plan.max_model_len, plan.block_size)
         sizes = {
-            **dict.fromkeys(("token_ids", "positions", "slots", "token_requests", "write_slots"), tokens),
+            **dict.fromkeys(("token_ids", "positions", "slots", "token_requests", "write_slots", "adapters"), tokens),
             "rope_positions": 3 * tokens,
             "query_starts": requests + 1,
             **dict.fromkeys(("seq_lens", "read_slots"), requests),
@@ -46,7 +44,11 @@ class InputBuffers:
         self._host = {name: self._staged[place] for name, place in places.items()}
         self._flat = torch.zeros(offsets[-1], dtype=torch.int32, device=device.where)
         self.buffers = {name: self._flat[place] for name, place in places.items()}
-        self.block_tables = torch.zeros((requests, blocks), dtype=torch.int32, device=device.where)
+        self.tables = BlockTables(plan, device)
+        self._adapters = np.zeros(requests, np.int32)  # by row
+        self._counting = np.arange(max(tokens, requests + 1), dtype=np.int32)
+        self._host["read_slots"][:] = self._host["write_slots"][:] = -1
+        self._has_states = False  # whether the last step wrote to those
         self.features = features
         self.has_features = torch.zeros(tokens, dtype=torch.int32, device=device.where)
 
@@ -56,11 +58,12 @@ class InputBuffers:
         layout = buffers["query_starts"][: requests + 1], shape.max_query_len
         positions = buffers["positions"][:tokens]
         per_token = positions, buffers["slots"][:tokens], buffers["token_requests"][:tokens]
-        paged = (*layout, *per_token, buffers["seq_lens"][:requests], self.block_tables[:requests])
+        paged = (*layout, *per_token, buffers["seq_lens"][:requests], self.tables.by_place[:requests])
         return Batch(
             token_ids=buffers["token_ids"][:tokens],
             positions=positions,
             rope_positions=buffers["rope_positions"][: 3 * tokens].view(tokens, 3),
+            adapters=buffers["adapters"][:tokens],
             attention=AttentionMetadata(*paged),
             latent=LatentMetadata(*paged),
             indexer=IndexerMetadata(*paged),
@@ -69,41 +72,55 @@ class InputBuffers:
             has_features=self.has_features[:tokens],
         )
 
-    def write(self, spans: list[TokenSpan], shape: BatchShape) -> None:
-        """Write the spans, and padding up to `shape`."""
-        host = self._host
-        starts = [0, *accumulate(len(span.tokens) for span in spans)]
-        places = [(index, span, at) for index, span in enumerate(spans) for at in range(span.start, span.end)]
+    def write(self, step: Step, shape: BatchShape) -> None:
+        """Write the step, and padding up to `shape`."""
+        host, tokens, requests = self._host, len(step.tokens), len(step.rows)
+        self.tables.update(step)
+        for row, adapter in step.begun.items():
+            self._adapters[row] = adapter
 
-        def put(name: str, values: list[int], size: int, padding: int) -> None:
-            host[name][:size] = values + [padding] * (size - len(values))
+        rows, starts = np.array(step.rows, np.int32), np.array(step.starts, np.int32)
+        offsets = host["query_starts"][: requests + 1]
+        if tokens == requests:
+            offsets[:] = self._counting[: requests + 1]
+            places, positions = offsets[:-1], starts
+            host["seq_lens"][:requests] = starts + 1
+        else:
+            lengths = np.array(step.lengths, np.int32)
+            lengths.cumsum(out=offsets[1:])
+            places = self._counting[:requests].repeat(lengths)
+            positions = self._counting[:tokens] + (starts - offsets[:-1])[places]
+            host["seq_lens"][:requests] = starts + lengths
+            rows = rows[places]
+        host["token_ids"][:tokens] = step.tokens
+        host["positions"][:tokens] = positions
+        host["token_requests"][:tokens] = places
+        host["slots"][:tokens] = self.tables.slots(rows, positions)
+        host["adapters"][:tokens] = self._adapters[rows]
+        if (tokens, requests) != (shape.tokens, shape.requests):
+            self._pad(tokens, requests, shape)
 
-        put("token_ids", [token for span in spans for token in span.tokens], shape.tokens, 0)
-        put("positions", [at for _, _, at in places], shape.tokens, 0)
-        put("token_requests", [index for index, _, _ in places], shape.tokens, 0)
-        block_size = self.block_size
-        slots = [span.blocks[at // block_size] * block_size + at % block_size for _, span, at in places]
-        put("slots", slots, shape.tokens, SPARE_BLOCK * block_size)
-        put("query_starts", starts, shape.requests + 1, starts[-1])
-        put("seq_lens", [span.end for span in spans], shape.requests, 0)
-        read_slots = [span.state_slots[0] if span.state_slots and span.start else -1 for span in spans]
-        put("read_slots", read_slots, shape.requests, -1)
-
-        host["write_slots"][: shape.tokens] = -1
         rope_positions = host["rope_positions"].reshape(-1, 3)
         rope_positions[: shape.tokens] = host["positions"][: shape.tokens, None]
-        for span, end in zip(spans, starts[1:], strict=True):
-            if span.state_slots:
-                host["write_slots"][end - len(span.state_slots) : end] = span.state_slots
-            if span.rope_positions is not None:
-                rope_positions[end - len(span.tokens) : end] = span.rope_positions
+        for place, own in step.rope_positions.items():
+            rope_positions[offsets[place] : offsets[place + 1]] = own
+        if step.state_slots or self._has_states:
+            self._write_state_slots(step)
         self.device.write(self._flat, self._staged)
-        if spans:
-            self._write_block_tables(spans)
 
-    def _write_block_tables(self, spans: list[TokenSpan]) -> None:
-        width = max(len(span.blocks) for span in spans)
-        tables = np.full((len(spans), width), SPARE_BLOCK, np.int32)
-        for row, span in zip(tables, spans, strict=True):
-            row[: len(span.blocks)] = span.blocks
-        self.device.write(self.block_tables[: tables.shape[0], : tables.shape[1]], tables)
+    def _pad(self, tokens: int, requests: int, shape: BatchShape) -> None:
+        host = self._host
+        for name in ("token_ids", "positions", "token_requests", "adapters"):
+            host[name][tokens : shape.tokens] = 0
+        host["slots"][tokens : shape.tokens] = SPARE_BLOCK * self.block_size
+        host["query_starts"][requests + 1 : shape.requests + 1] = tokens
+        host["seq_lens"][requests : shape.requests] = 0
+
+    def _write_state_slots(self, step: Step) -> None:
+        reads, writes, offsets = self._host["read_slots"], self._host["write_slots"], step.offsets()
+        reads[:] = writes[:] = -1
+        for place, slots in step.state_slots.items():
+            if step.starts[place]:
+                reads[place] = slots[0]
+            writes[offsets[place + 1] - len(slots) : offsets[place + 1]] = slots
+        self._has_states = bool(step.state_slots)

@@ -13,7 +13,7 @@ from clearance_runtime.graphs.dispatch import BatchShape, GraphKey, StepMode, di
 from clearance_runtime.layers.batch import Batch
 from clearance_runtime.models.base import Model
 from clearance_runtime.runner.inputs import InputBuffers, shape_of
-from clearance_runtime.step import TokenSpan
+from clearance_runtime.step import Step
 
 
 @dataclass(frozen=True)
@@ -32,21 +32,21 @@ class Runner:
 
     def capture(self, keys: tuple[GraphKey, ...], capturer: Capturer) -> None:
         for key in sorted(keys, key=lambda key: -key.shape.tokens):
-            self.inputs.write([], key.shape)  # all padding, so that a warm-up run touches no request's cache
+            self.inputs.write(Step(), key.shape)  # all padding, so that a warm-up run touches no request's cache
             batch = self.inputs.batch(key.shape)
             step = partial(self.model.forward, batch)
             graph = capturer.capture(step, size=key.shape.tokens, piecewise=key.mode == "piecewise")
             self.captured[key] = Captured(graph, batch)
         self.keys = keys
 
-    def run(self, spans: list[TokenSpan], token_ids: Tensor | None = None) -> tuple[tuple[Tensor, ...], StepMode]:
-        """The model's outputs, with padding after the spans' rows. They last until the next step.
+    def run(self, step: Step, token_ids: Tensor | None = None) -> tuple[tuple[Tensor, ...], StepMode]:
+        """The model's outputs, with padding after the step's rows. They last until the next step.
 
-        `token_ids` stands in for the spans' tokens where those are still on the device.
+        `token_ids` stands in for the step's tokens where any is still on the device.
         """
-        shape = shape_of(spans)
+        shape = shape_of(step)
         key = dispatch(self.keys, shape)
-        self.inputs.write(spans, key.shape if key else shape)
+        self.inputs.write(step, key.shape if key else shape)
         if token_ids is not None:
             self.inputs.buffers["token_ids"][: shape.tokens].copy_(token_ids)
         if key is None:

@@ -3,9 +3,6 @@
 Drafts are greedy, so verifying them by sampling the target and keeping what agrees is exact rejection sampling.
 """
 
-from dataclasses import dataclass
-from itertools import accumulate
-
 import torch
 from torch import Tensor
 
@@ -20,34 +17,28 @@ from clearance_runtime.models.build import build_model, build_mtp
 from clearance_runtime.models.decoder import Decoder
 from clearance_runtime.models.eagle3 import Eagle3
 from clearance_runtime.runner.runner import Runner
-from clearance_runtime.step import Acceptance, TokenSpan
+from clearance_runtime.step import Step
 
 
-@dataclass(frozen=True)
-class CatchUp:
-    """The drafter's first pass over a span of the target, and the index in it of the last token that stands."""
+def catch_up(step: Step, standing: list[list[int]], reads_features: bool) -> tuple[Step, list[int]]:
+    """The drafter's first pass over a step, and for each place the index in it of the last token that stands.
 
-    span: TokenSpan
-    last: int
-
-    def step_ahead(self, ahead: int) -> TokenSpan:
-        """A later pass. Its one token is still on the device."""
-        return TokenSpan([0], self.span.start + self.last + ahead, self.span.blocks)
-
-
-def catch_up(span: TokenSpan, acceptance: Acceptance, reads_features: bool) -> CatchUp:
-    """Shift the span by one token. Rejected tokens stay as filler, so that a uniform batch stays uniform.
+    `standing` has each place's tokens but for rejected drafts, and then the token after them. The pass is shifted by
+    one token, and has filler for the rejected ones, so that a uniform batch stays uniform.
 
     A head pairs each hidden state with the token after it, at the hidden state's position. A language model takes
-    each token at its own position, and already has the span's first unless the sequence has only just started.
+    each token at its own position, and already has a place's first unless the sequence has only just started.
     """
-    kept = acceptance.kept
-    tokens = [*span.tokens[1:kept], acceptance.next_token, *span.tokens[kept:]]
-    if reads_features:
-        return CatchUp(TokenSpan(tokens, span.start, span.blocks), kept - 1)
-    if span.first:
-        return CatchUp(TokenSpan([span.tokens[0], *tokens], span.start, span.blocks), kept)
-    return CatchUp(TokenSpan(tokens, span.start + 1, span.blocks), kept - 1)
+    shifted, lasts = Step(rows=step.rows, new_blocks=step.new_blocks), []
+    for row, start, length, tokens in zip(step.rows, step.starts, step.lengths, standing, strict=True):
+        has_first = reads_features or row not in step.begun
+        own = tokens[1:] if has_first else tokens
+        rejected = length + 1 - len(tokens)
+        shifted.starts.append(start + 1 if has_first and not reads_features else start)
+        shifted.lengths.append(len(own) + rejected)
+        shifted.tokens += own + [0] * rejected
+        lasts.append(len(own) - 1)
+    return shifted, lasts
 
 
 class ModelDrafter:
@@ -67,39 +58,34 @@ class ModelDrafter:
             self.runner.capture(self.keys, self.device.capturer())
 
     def propose(
-        self, spans: list[TokenSpan], target_outputs: tuple[Tensor, ...], acceptances: list[Acceptance]
-    ) -> tuple[list[list[int]], list[StepMode]]:
-        """Every span goes through the first pass, which keeps the drafter's cache level with the target's."""
-        passes = [
-            catch_up(span, acceptance, self.reads_features) for span, acceptance in zip(spans, acceptances, strict=True)
-        ]
-        starts = [0, *accumulate(len(each.span.tokens) for each in passes)]
+        self, step: Step, target_outputs: tuple[Tensor, ...], standing: list[list[int]], wanted: list[int]
+    ) -> tuple[Tensor | None, list[StepMode]]:
+        """[wanted, draft tokens]. Every place goes through the first pass, which keeps the two caches level."""
+        first, lasts = catch_up(step, standing, self.reads_features)
         if self.reads_features:
-            hidden = target_outputs[-1][: starts[-1]]
+            hidden = target_outputs[-1][: len(first.tokens)]
             if isinstance(self.model, Eagle3):
                 hidden = self.model.project(hidden)
             self._give_features(hidden)
-        outputs, mode = self.runner.run([each.span for each in passes])
+        outputs, mode = self.runner.run(first)
         modes = [mode]
-        drafts: list[list[int]] = [[] for _ in spans]
-        wanted = [index for index, acceptance in enumerate(acceptances) if acceptance.wants_draft]
         if not wanted:
-            return drafts, modes
+            return None, modes
 
-        rows = self.device.indices([starts[index] + passes[index].last for index in wanted])
-        outputs = tuple(gather_rows(output, rows) for output in outputs)
+        offsets, count = first.offsets(), len(wanted)
+        indices = self.device.indices([offsets[place] + lasts[place] for place in wanted])
+        outputs = tuple(gather_rows(output, indices) for output in outputs)
         guesses = [self._guess(outputs[0])]
+        later = Step(rows=[first.rows[place] for place in wanted], lengths=[1] * count, tokens=[0] * count)
         for ahead in range(1, self.num_tokens):
             if self.reads_features:
                 self._give_features(outputs[-1])
-            steps = [passes[index].step_ahead(ahead) for index in wanted]
-            outputs, mode = self.runner.run(steps, token_ids=guesses[-1])
-            outputs = tuple(output[: len(wanted)] for output in outputs)
+            later.starts = [first.starts[place] + lasts[place] + ahead for place in wanted]
+            outputs, mode = self.runner.run(later, token_ids=guesses[-1])
+            outputs = tuple(output[:count] for output in outputs)
             guesses.append(self._guess(outputs[0]))
             modes.append(mode)
-        for index, draft in zip(wanted, torch.stack(guesses, dim=1).tolist(), strict=True):
-            drafts[index] = draft
-        return drafts, modes
+        return torch.stack(guesses, dim=1).int(), modes
 
     def _give_features(self, hidden: Tensor) -> None:
         self.runner.inputs.features[: len(hidden)].copy_(hidden)

@@ -11,7 +11,7 @@ from clearance_kernels.ops.collective import all_reduce
 from clearance_runtime.devices.device import Device
 from clearance_runtime.loading.builder import Shard
 from clearance_runtime.runner.inputs import InputBuffers
-from clearance_runtime.step import ImageItem, TokenSpan
+from clearance_runtime.step import ImageItem, Step
 from clearance_runtime.vision.graphs import TowerGraphs
 from clearance_runtime.vision.packing import pack, share_out
 from clearance_runtime.vision.tower import Tower
@@ -47,20 +47,20 @@ class EncoderRunner:
             held -= self.features.popitem(last=False)[1].nbytes
         return counts
 
-    def place(self, spans: list[TokenSpan], inputs: InputBuffers) -> None:
+    def place(self, step: Step, inputs: InputBuffers) -> None:
         if self._rows_placed:
             inputs.features[: self._rows_placed].zero_()
             inputs.has_features[: self._rows_placed].zero_()
             self._rows_placed = 0
-        offset = 0
-        for span in spans:
-            for image in span.images:
-                start, end = max(image.start, span.start), min(image.start + image.length, span.end)
-                rows = slice(offset + start - span.start, offset + end - span.start)
+        offsets = step.offsets() if step.images else []
+        for place, images in step.images.items():
+            first, shift = step.starts[place], offsets[place] - step.starts[place]
+            for image in images:
+                start, end = max(image.start, first), min(image.start + image.length, first + step.lengths[place])
+                rows = slice(start + shift, end + shift)
                 inputs.features[rows] = self.features[image.key][start - image.start : end - image.start]
                 inputs.has_features[rows].fill_(1)
                 self._rows_placed = rows.stop
-            offset += len(span.tokens)
 
     def _run(self, items: list[ImageItem], counts: Counter[str]) -> list[Tensor]:
         """Features in the items' order. `counts` covers the work of all ranks."""

@@ -81,6 +81,9 @@ class FakeGpu(TorchFunctionMode):
             self.waits.append(function.__name__)
             return _READS[function] if function in _READS else np.zeros(args[0].shape, int).tolist()
 
+        if function is Tensor.to and args[0].is_meta and args[1:] == ("cpu",) and (kwargs or {}).get("non_blocking"):
+            return torch.zeros(args[0].shape, dtype=args[0].dtype)  # its event is what waits
+
         args, kwargs = tree_map(_cuda_as_meta, (args, kwargs or {}))
         result = function(*args, **kwargs)
         tensors = _tensors(args, kwargs, result)
@@ -140,6 +143,7 @@ def fake_gpu():
         "clearance_kernels.gpu.sizing.torch": _TorchWithGpu(),
         "clearance_kernels.gpu.graph.CudaCapturer": _Rerun,
         "torch.Generator": _Generator,
+        "torch.cuda.Event": lambda: SimpleNamespace(record=lambda: None, synchronize=lambda: gpu.waits.append("event")),
     }
     with ExitStack() as stack:
         for name, replacement in replacements.items():

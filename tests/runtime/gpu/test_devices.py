@@ -17,6 +17,7 @@ from tests.runtime.models import tiny
 EVERYTHING = SamplingParams(
     max_tokens=3, top_k=5, top_p=0.9, presence_penalty=0.5, repetition_penalty=1.1, logit_bias={1: 2.0}, logprobs=2
 )
+ONE_WAIT_A_STEP = [[], *[["event"]] * 4]  # each for the step before, once the next has been queued
 
 
 def waits_of_each_step(folder, **keywords):
@@ -41,7 +42,7 @@ def waits_of_each_step(folder, **keywords):
 
 def test_a_step_keeps_to_the_device_and_waits_for_it_once(qwen3):
     waits, plan = waits_of_each_step(qwen3[0], load_format="dummy")
-    assert waits == [["tolist"]] * 4
+    assert waits == ONE_WAIT_A_STEP
     memory = plan.to_json()["memory"]
     assert memory["measuredCacheBytes"] == pytest.approx(memory["estimatedCacheBytes"], rel=0.1)
 
@@ -56,13 +57,13 @@ def test_a_tensor_made_on_the_host_is_noticed(qwen3, monkeypatch):
 def test_a_copy_that_blocks_is_noticed(qwen3, monkeypatch):
     angles = Rope.__call__
     monkeypatch.setattr(Rope, "__call__", lambda rope, batch: torch.zeros(angles(rope, batch).shape).to("cuda:0"))
-    assert waits_of_each_step(qwen3[0])[0] == [["to", "tolist"]] * 4
+    assert waits_of_each_step(qwen3[0])[0] == [["to"], *[["to", "event"]] * 3, ["event"]]
 
 
 def test_a_draft_model_adds_one_wait_however_many_tokens_it_drafts(qwen3):
     speculation = {"method": "draft_model", "model": str(qwen3[0]), "num_speculative_tokens": 3}
     waits, _ = waits_of_each_step(qwen3[0], speculative_config=speculation)
-    assert waits[0] == ["tolist", "tolist"]
+    assert waits[:2] == [["event"], ["event", "event"]]
     assert max(map(len, waits)) == 2
 
 
@@ -73,14 +74,14 @@ def test_a_draft_model_adds_one_wait_however_many_tokens_it_drafts(qwen3):
 )
 def test_other_architectures_wait_once_too(tmp_path, save):
     save(tmp_path)
-    assert waits_of_each_step(tmp_path)[0] == [["tolist"]] * 4
+    assert waits_of_each_step(tmp_path)[0] == ONE_WAIT_A_STEP
 
 
 @pytest.mark.parametrize("save", [tiny.deepseek_v32, tiny.qwen3_5_moe])
 def test_an_mtp_layer_adds_one_wait(tmp_path, save):
     save(tmp_path)
     waits, _ = waits_of_each_step(tmp_path, speculative_config={"method": "mtp", "num_speculative_tokens": 2})
-    assert waits[0] == ["tolist", "tolist"]
+    assert waits[:2] == [["event"], ["event", "event"]]
 
 
 @pytest.mark.parametrize("save", [tiny.deepseek_v32, tiny.qwen3_5_moe])

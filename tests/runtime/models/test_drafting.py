@@ -35,9 +35,9 @@ def test_the_drafters_logits_match_transformers_mtp_module(tiny, name, drafter_m
     engine = open_engine(folder, "FULL", (3, 24), speculative_config=speculation, max_num_batched_tokens=24)
     drafter, contexts, logits = engine.ranks.worker.drafter, [], []
 
-    def noting_context(spans, outputs, outcomes, propose=drafter.propose):
-        contexts.extend(spans[0].start + outcome.kept + 1 for outcome in outcomes if outcome.wants_draft)
-        return propose(spans, outputs, outcomes)
+    def noting_context(step, outputs, standing, wanted, propose=drafter.propose):
+        contexts.extend(step.starts[place] + len(standing[place]) for place in wanted)
+        return propose(step, outputs, standing, wanted)
 
     def noting_logits(hidden, compute=drafter.model.logits):
         logits.append(compute(hidden))
@@ -87,13 +87,12 @@ def test_rejected_drafts_leave_no_trace(tiny, name, backend, mode, monkeypatch):
     }
     steps = iter(range(1000))
 
-    def partly_right(spans, outputs, outcomes):
-        drafts, step = [], next(steps)
-        for index, (span, outcome) in enumerate(zip(spans, outcomes, strict=True)):
-            first, right = span.start + outcome.kept + 1, (step + index) % 4
-            draft = [truth.get(first + ahead, 0) if ahead != right else 0 for ahead in range(3)]
-            drafts.append(draft if outcome.wants_draft else [])
-        return drafts, []
+    def partly_right(step, outputs, standing, wanted):
+        drafts, number = [], next(steps)
+        for place in wanted:
+            first, right = step.starts[place] + len(standing[place]), (number + place) % 4
+            drafts.append([truth.get(first + ahead, 0) if ahead != right else 0 for ahead in range(3)])
+        return torch.tensor(drafts, dtype=torch.int32) if drafts else None, []
 
     monkeypatch.setattr(engine.ranks.worker.drafter, "propose", partly_right)
     assert_matches(model, prompts, generate(engine, prompts, 24))

@@ -104,10 +104,10 @@ def test_llama4_crosses_chunk_edges_in_mixed_batches_under_graphs(tiny, mode, mo
     engine = open_engine(folder, mode, sizes=(2, 4, 16), max_num_batched_tokens=16)
     worker, mixed_crossings = engine.ranks.worker, []
 
-    def watched(spans, execute=worker.execute):
-        logits, ran = execute(spans)
-        if any(len(span.tokens) > 1 for span in spans):
-            mixed_crossings.extend(ran for span in spans if len(span.tokens) == 1 and span.start == CHUNK)
+    def watched(step, execute=worker.execute):
+        logits, ran = execute(step)
+        if max(step.lengths) > 1:
+            mixed_crossings.extend(ran for span in zip(step.starts, step.lengths, strict=True) if span == (CHUNK, 1))
         return logits, ran
 
     monkeypatch.setattr(worker, "execute", watched)

@@ -69,9 +69,9 @@ def note_drafts(engine):
     """Verification would hide a drafter that is wrong."""
     worker, noted = engine.ranks.worker, []
 
-    def noting(outcomes, propose=worker.propose):
-        drafts, modes = propose(outcomes)
-        noted.append(drafts)
+    def noting(standing, wanted, propose=worker.propose):
+        drafts, modes = propose(standing, wanted)
+        noted.append([] if drafts is None else drafts.tolist())
         return drafts, modes
 
     worker.propose = noting

@@ -15,6 +15,7 @@ from clearance_runtime.graphs.probes import probe
 from clearance_runtime.layers import attention
 from clearance_runtime.layers.mlp import GatedMLP
 from clearance_runtime.runner.inputs import InputBuffers, shape_of
+from clearance_runtime.step import Step
 from tests.runtime.checkpoints import generate, open_engine, random_prompts, save_tiny
 from tests.runtime.engine.plans import make_plan
 
@@ -79,9 +80,9 @@ def test_a_window_decided_on_the_host_stops_start_up(folder, monkeypatch):
     """Right eagerly, and right under replay for short prompts: the fault that only long ones would have shown."""
     write, attend, longest = InputBuffers.write, attention.paged_attention, [0]
 
-    def noting(self, spans, shape):
-        longest[0] = max((span.end for span in spans), default=0)
-        write(self, spans, shape)
+    def noting(self, step, shape):
+        longest[0] = max(map(sum, zip(step.starts, step.lengths, strict=True)), default=0)
+        write(self, step, shape)
 
     def shortcut(q, cache, metadata, scale, window, *rest):
         return attend(q, cache, metadata, scale, window if longest[0] > window else 0, *rest)
@@ -106,7 +107,7 @@ def test_probes_fit_their_graph_and_the_smallest_cache(blocks, boundaries):
     keys = graph_keys(EngineGraphs(GraphMode.FULL_AND_PIECEWISE, (1, 2, 4, 24, 200)), [1], plan.max_num_seqs)
     for seed, key in enumerate(keys):
         spans = probe(random.Random(seed), key, plan, boundaries, 10)
-        assert key.shape.holds(shape_of(spans))
+        assert key.shape.holds(shape_of(Step.of(spans)))
         assert min(max(boundaries, default=0) + 1, plan.max_model_len) <= spans[0].end
         assert all(span.end <= plan.max_model_len for span in spans)
         written = [block for span in spans for block in span.blocks[span.start // 16 :]]

@@ -1,8 +1,10 @@
 """Drives the sampler as the engine does, over a table of logits in place of a model."""
 
+from types import SimpleNamespace
+
 import torch
 
-from clearance_runtime.sampling import draw
+from clearance_kernels.op import use_backend
 from clearance_runtime.sampling.decoding import Decoding
 from clearance_runtime.sampling.params import SamplingParams
 from clearance_runtime.sampling.sampler import Sampler
@@ -10,10 +12,17 @@ from clearance_runtime.sequence import Sequence
 
 
 def make_sampler(path):
-    """The "device" path is plain torch, so it runs on CPU tensors too."""
-    sampler = Sampler("cpu" if path == "host" else "cuda")
-    assert sampler._draw is {"host": draw.draw_on_host, "device": draw.draw_on_device}[path]
-    return sampler
+    """Samples as the engine does on the backend of a CPU ("host"), or by the reference that a GPU's kernel follows."""
+
+    def sample(logits, sequences):
+        sampler = Sampler(len(sequences))
+        for row, sequence in enumerate(sequences):
+            sequence.row = row
+            sampler.begin(sequence)
+        with use_backend({"host": "CPU", "device": "TORCH"}[path]):
+            return sampler.sample(logits, sequences).read()
+
+    return SimpleNamespace(sample=sample)
 
 
 def make_sequence(prompt=(1,), seed=0, decoding=None, **params):

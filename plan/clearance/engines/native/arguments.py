@@ -27,7 +27,6 @@ NO_EFFECT = rule(
 
 _WHY_NO_EFFECT = {
     "trust_remote_code": "never runs a model's own code, and refuses a model that needs it",
-    "async_scheduling": "schedules a step when the last one has ended, with the same replies",
     "swap_space": "computes a preempted request again instead of swapping it out",
 }
 _OBJECTS = ("hf_overrides", "default_chat_template_kwargs", "override_generation_config", "limit_mm_per_prompt")

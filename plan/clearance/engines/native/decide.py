@@ -59,6 +59,8 @@ def decide(case: Case, cache_bytes: int | None = None) -> Prediction:
         tensor_parallel_size=tensor_size(case),
         block_size=BLOCK_SIZE,
         enable_prefix_caching=take(_prefix_caching(case)),
+        # A CPU has no second processor to keep busy, and each token would only arrive a step later.
+        async_scheduling=settings.get("async_scheduling", not hardware.is_cpu if hardware else None),
         gpu_memory_utilization=settings.get("gpu_memory_utilization", 0.9),
         drafter=drafter,
         encoder=take(choose_encoder(case, backend, limits.tokens)),
