@@ -4,12 +4,14 @@
 // are then found by bisection among the tokens that are left.
 #include <float.h>
 
+#include "fetch.h"
 #include "weights.h"
 
 #define NO_TOKEN -1
 #define BLOCK 128   // tokens that share a maximum. Each array of scratch has this much slack at its end
 #define STRETCH 512 // tokens that share a float32 sum, on the way to the drawn one
 #define TASK 16384  // logits, at least, that a thread claims at once
+#define LEAD 1024   // logits that are prefetched ahead
 
 typedef struct {
     double temperature, min_p, top_k, top_p, noise;
@@ -79,6 +81,7 @@ static float find_maxima(const float *logits, int64_t vocab, float *maxima) {
         const int64_t count = vocab - start;
         Floats largest = splat(-INFINITY);
         if (count >= BLOCK) {
+            prefetch((const char *)(logits + start + LEAD), BLOCK * sizeof(float));
             UNROLL for (int i = 0; i < BLOCK; i += 2 * LANES) {
                 const Floats x = load(logits + start + i), y = load(logits + start + i + LANES);
                 largest = larger(largest, larger(x, y)), unordered |= (x != x) | (y != y);
