@@ -1,4 +1,4 @@
-# Llama 4 under full graphs on Clearance's engine, which works out the attention chunk inside the kernel.
+# Llama 4 with images under full graphs on Clearance's engine, which works out the attention chunk inside the kernel.
 # The model is gated, so its facts come from a ConfigMap: `clearance facts MODEL` writes one, and this one is shortened.
 apiVersion: v1
 kind: ConfigMap
@@ -11,7 +11,9 @@ data:
      "text_config": {"model_type": "llama4_text", "attention_chunk_size": 8192, "max_position_embeddings": 10485760,
                      "num_hidden_layers": 48, "hidden_size": 5120, "num_attention_heads": 40, "num_key_value_heads": 8,
                      "head_dim": 128, "num_local_experts": 16, "intermediate_size": 8192, "vocab_size": 202048},
-     "vision_config": {"hidden_size": 1408, "num_hidden_layers": 34}}
+     "vision_config": {"hidden_size": 1408, "num_hidden_layers": 34, "intermediate_size": 5632,
+                       "num_attention_heads": 16, "image_size": 336, "patch_size": 14, "pixel_shuffle_ratio": 0.5,
+                       "projector_input_dim": 4096, "projector_output_dim": 4096}}
 ---
 apiVersion: serving.clearance.dev/v1alpha1
 kind: InferenceService
@@ -24,9 +26,11 @@ spec:
     configMapRef: {name: llama4-facts}
   engine:
     name: clearance
+    args: [--mm-encoder-tp-mode, data, --limit-mm-per-prompt, '{"image": 5}']
   hardware:
     accelerator: H100-80GB
   maxModelLen: 128K
   parallelism: {tensor: 8}
   compilation:
     cudagraphMode: FULL
+    encoder: {cudagraph: true}

@@ -9,6 +9,7 @@ from clearance.facts.model import ModelFacts
 from clearance.memory.adapters import adapter_bytes
 from clearance.memory.cache import CacheShape, cache_shape
 from clearance.memory.parameters import vision_tower
+from clearance.memory.towers import tile_merge
 from clearance.memory.weights import UNREAD_METHOD, Bytes, Weigh, weights_bytes
 from clearance.plan import Plan
 from clearance.values import DTYPE_BYTES, GIB, MIB
@@ -167,6 +168,6 @@ def _overhead(case: Case, model: ModelFacts, plan: Plan, tensor: int) -> int:
     encoder = 0
     if plan.encoder and plan.encoder.token_budgets:
         tower = vision_tower(model)
-        patches = (model.config.get("scale_factor") == 4 and 16) or (tower.number("spatial_merge_size") or 1) ** 2
+        patches = (tile_merge(model) or tower.number("spatial_merge_size") or 1) ** 2
         encoder = max(*plan.encoder.token_budgets, 0) * patches * (tower.hidden_size or 0) * 16 * element
     return (400 * MIB if on_cpu else GIB) + activations + logits + encoder

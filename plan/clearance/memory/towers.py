@@ -14,6 +14,21 @@ def vision_parameters(model: ModelFacts) -> int:
     return _parameters(vision_tower(model))
 
 
+def projector_parameters(model: ModelFacts) -> int:
+    """Of Llama 4's three matrices between its tower and its language model."""
+    tower = vision_tower(model)
+    inner, outer = (tower.number(f"projector_{end}_dim") or 0 for end in ("input", "output"))
+    return tower_width(tower) * (tile_merge(model) or 1) ** 2 * inner + outer * (inner + (model.hidden_size or 0))
+
+
+def tile_merge(model: ModelFacts) -> int | None:
+    """Where a tower takes tiles, the side of the square of patches that becomes one token."""
+    ratio = vision_tower(model).config.get("pixel_shuffle_ratio")
+    if isinstance(ratio, int | float) and 2**-10 <= ratio <= 1:
+        return round(1 / ratio)
+    return ModelFacts({**model.config, "text_config": None}).number("scale_factor")
+
+
 def audio_parameters(model: ModelFacts) -> int:
     return _parameters(ModelFacts(mapping(model.config, "audio_config")))
 

@@ -19,6 +19,8 @@ from clearance_runtime.vision.tower import (
 
 
 class Idefics3Tower:
+    class_token: Tensor | None = None
+
     def __init__(self, builder: Builder) -> None:
         config, body = tower_config(builder.config), builder.at("model.vision_model")
         hidden, inner, heads = config["hidden_size"], config["intermediate_size"], config["num_attention_heads"]

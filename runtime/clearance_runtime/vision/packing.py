@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+MAX_ITEM_TOKENS = 16384
+
 
 @dataclass(frozen=True)
 class Group:

@@ -21,13 +21,14 @@ _PIXEL_LIMITS = {"shortest_edge": "min_pixels", "longest_edge": "max_pixels"}
 @dataclass(frozen=True)
 class Processed:
     items: list[ImageItem]
-    token_ids: list[int]  # they replace the image's placeholder, and hold a run of placeholders for each item
+    token_ids: list[int]  # they replace the image's placeholder, and hold a run of `patch_token` for each item
 
 
 class Processor(Protocol):
     """Built from the arguments of `load_processor`."""
 
-    placeholder: int
+    placeholder: int  # stands for an image in a prompt
+    patch_token: int  # stands where an item's features go
     merge: int
     multimodal_rope: bool
 
@@ -35,6 +36,15 @@ class Processor(Protocol):
         """What each item will take, without touching a pixel. Rounding may add a row of tiles later."""
 
     def process(self, image: Image.Image) -> Processed: ...
+
+
+def tile_item(tile: np.ndarray, patch: int, merge: int) -> ImageItem:
+    """From a square of [3, height, width] values."""
+    side = tile.shape[1] // patch
+    blocks, used = side // merge, side * patch
+    cut = tile[:, :used, :used].reshape(3, blocks, merge, patch, blocks, merge, patch)
+    patches = cut.transpose(1, 4, 2, 5, 0, 3, 6).reshape(side**2, -1)
+    return ImageItem(patches.astype(np.float32, copy=False), (side, side))
 
 
 class TileProcessor:
@@ -45,13 +55,11 @@ class TileProcessor:
     def __init__(self, folder: Path, config: Config, tokenizer: Tokenizer | None, options: Mapping[str, Any]) -> None:
         from transformers.models.idefics3.image_processing_pil_idefics3 import Idefics3ImageProcessorPil
 
-        if tokenizer is None:
-            message = "this model labels its tiles in text, so --skip-tokenizer-init needs --language-model-only"
-            raise StartupError("InvalidArguments", message)
+        assert tokenizer is not None  # or the plan would have no encoder
         tower = idefics3.tower_config(config)
         self.tokenizer = tokenizer
         self.resizer = _load(Idefics3ImageProcessorPil, folder, options)
-        self.placeholder: int = config["image_token_id"]
+        self.placeholder = self.patch_token = int(config["image_token_id"])
         self.merge: int = config.get("scale_factor", 2)
         self.patch: int = tower["patch_size"]
         self.side: int = self.resizer.max_image_size["longest_edge"] // self.patch
@@ -64,7 +72,7 @@ class TileProcessor:
 
     def process(self, image: Image.Image) -> Processed:
         found = self.resizer([[image]], do_pad=False, return_row_col_info=True)
-        items = [ImageItem(self._patches(tile), (self.side, self.side)) for tile in found["pixel_values"][0]]
+        items = [tile_item(tile, self.patch, self.merge) for tile in found["pixel_values"][0]]
         rows, columns = found["rows"][0][0], found["cols"][0][0]
         edge, tile = "<fake_token_around_image>", "<image>" * (self.side // self.merge) ** 2
         lines = [
@@ -72,11 +80,6 @@ class TileProcessor:
         ]
         text = "\n".join([*lines, "", ""] if lines else []) + f"{edge}<global-img>{tile}{edge}"
         return Processed(items, self.tokenizer.encode(text, False))
-
-    def _patches(self, tile: np.ndarray) -> np.ndarray:
-        blocks, used = self.side // self.merge, self.side * self.patch
-        cut = tile[:, :used, :used].reshape(3, blocks, self.merge, self.patch, blocks, self.merge, self.patch)
-        return cut.transpose(1, 4, 2, 5, 0, 3, 6).reshape(self.side**2, -1).astype(np.float32, copy=False)
 
 
 class GridProcessor:
@@ -92,7 +95,7 @@ class GridProcessor:
         limits = edges | {key: value for key, value in options.items() if key != "size"}
         self.resizer = _load(Qwen2VLImageProcessorPil, folder, limits)
         tower = qwen3_vl.tower_config(config)
-        self.placeholder: int = config["image_token_id"]
+        self.placeholder = self.patch_token = int(config["image_token_id"])
         self.merge: int = tower["spatial_merge_size"]
         if (self.resizer.patch_size, self.resizer.merge_size) != (tower["patch_size"], self.merge):
             raise StartupError("InvalidModel", "preprocessor_config.json and config.json disagree on the patches' size")

@@ -16,8 +16,8 @@ from clearance_runtime.errors import Overloaded, RequestError
 from clearance_runtime.step import ImageItem, PlacedImage, PromptImages
 from clearance_runtime.vision.decode import open_image, upright_rgb
 from clearance_runtime.vision.fetch import ImageError
+from clearance_runtime.vision.packing import MAX_ITEM_TOKENS
 from clearance_runtime.vision.processors import Processed, Processor
-from clearance_runtime.vision.tower import MAX_ITEM_TOKENS
 
 MAX_HELD_BYTES = 2 * GIB  # of patches, over all the requests that a server has taken on
 LARGE_PIXELS = 2**21  # a small file can decode to hundreds of megabytes, so larger images take turns
@@ -68,18 +68,22 @@ class ImagePrompts:
             message = f"{param} has {len(sources)} images, but {found} image placeholders (token {placeholder})"
             raise RequestError(message, param)
         processed = self._process(sources, self.max_model_len - len(token_ids) + len(sources), param)
-        replacements = (each.token_ids for each in processed)
-        expanded = [new for old in token_ids for new in (next(replacements) if old == placeholder else (old,))]
-
-        placed, items, grids, end = [], {}, [], 0
-        for item in (item for each in processed for item in each.items):
-            start, key = expanded.index(placeholder, end), item_key(item)
-            rows, columns = item.grid[0] // merge, item.grid[1] // merge
-            end = start + rows * columns
-            with self._lock:
-                items[key] = self._held.setdefault(key, item)  # requests for the same image share its pixels
-            placed.append(PlacedImage(key, start, rows * columns))
-            grids.append((start, rows, columns))
+        expanded: list[int] = []
+        placed, items, grids, copied = [], {}, [], 0
+        for image in processed:
+            place = token_ids.index(placeholder, copied)
+            expanded += token_ids[copied:place]
+            copied, end = place + 1, len(expanded)  # the text before may hold patch tokens of its own
+            expanded += image.token_ids
+            for item in image.items:
+                start, key = expanded.index(self.processor.patch_token, end), item_key(item)
+                rows, columns = item.grid[0] // merge, item.grid[1] // merge
+                end = start + rows * columns
+                with self._lock:
+                    items[key] = self._held.setdefault(key, item)  # requests for the same image share its pixels
+                placed.append(PlacedImage(key, start, rows * columns))
+                grids.append((start, rows, columns))
+        expanded += token_ids[copied:]
         positions = multimodal_positions(len(expanded), grids) if self.processor.multimodal_rope else None
         return expanded, PromptImages(tuple(placed), items, positions)
 

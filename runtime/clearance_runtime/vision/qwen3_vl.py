@@ -14,14 +14,15 @@ from clearance_kernels.ops.rows import add, concat
 from clearance_runtime.layers.mlp import PlainMLP
 from clearance_runtime.layers.norm import LayerNorm
 from clearance_runtime.loading.builder import Builder
+from clearance_runtime.vision.packing import MAX_ITEM_TOKENS
 from clearance_runtime.vision.tower import (
-    MAX_ITEM_TOKENS,
     PatchAttention,
     PatchBatch,
     PatchEmbedding,
     TowerLayer,
     TowerSizes,
     activation_of,
+    axial_frequencies,
 )
 
 EPS = 1e-6
@@ -41,6 +42,8 @@ class Merger:
 
 
 class Qwen3VLTower:
+    class_token: Tensor | None = None
+
     def __init__(self, builder: Builder) -> None:
         config, body = tower_config(builder.config), builder.at("model.visual")
         self.text_config = builder.config.text
@@ -69,12 +72,8 @@ class Qwen3VLTower:
         width = features * (1 + len(self.deep_stack))
         self.sizes = TowerSizes(math.prod(kernel), hidden, inner, merge, width, MAX_ITEM_TOKENS)
 
-        # Half of a head's frequencies follow the patch's row, and the same ones again its column.
-        half = hidden // heads // 2
         theta = rope_parameters(config).get("rope_theta", 10000.0)
-        frequencies = 1.0 / theta ** (torch.arange(0, half, 2) / half)
-        self.frequencies = body.keep(frequencies.repeat(2), torch.float32)
-        self.axes = body.keep(torch.tensor([1, 2]).repeat_interleave(len(frequencies)), torch.int32)
+        self.frequencies, self.axes = axial_frequencies(body, hidden // heads, theta, (1, 2))
 
     def position_embeddings(self, grid: tuple[int, int]) -> Tensor:
         resized = functional.interpolate(self.positions, grid, mode="bilinear", align_corners=True)

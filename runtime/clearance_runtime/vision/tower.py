@@ -1,7 +1,7 @@
-"""What the two families of vision towers share: a pre-norm transformer over packed patches."""
+"""What the vision towers share: a pre-norm transformer over packed patches."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import torch
@@ -18,9 +18,9 @@ from clearance_runtime.formats.weight import Weight
 from clearance_runtime.layers.linear import Linear, Projection, RowParallelLinear
 from clearance_runtime.layers.mlp import PlainMLP
 from clearance_runtime.layers.norm import LayerNorm
+from clearance_runtime.layers.rotary_rows import halved_rows
 from clearance_runtime.loading.builder import Builder
 
-MAX_ITEM_TOKENS = 16384
 ACTIVATIONS: dict[str, Activation] = {"gelu_pytorch_tanh": "gelu_tanh", "gelu": "gelu"}
 
 
@@ -28,10 +28,11 @@ ACTIVATIONS: dict[str, Activation] = {"gelu_pytorch_tanh": "gelu_tanh", "gelu": 
 class PatchBatch:
     """Items end to end. A graph's are views of fixed buffers."""
 
-    patches: Tensor  # [patches, patch_width]
-    position_embeddings: Tensor  # [patches, hidden]
-    coordinates: Tensor  # [patches, 3]: 0, row and column
+    patches: Tensor  # [rows, patch_width]
+    position_embeddings: Tensor  # [rows, hidden]
+    coordinates: Tensor  # [rows, 3]: 0, row and column
     starts: Tensor  # [items + 1]
+    patch_rows: Tensor  # [patches]: the rows that are not class tokens
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,8 @@ class TowerSizes:
 
 class Tower(Protocol):
     sizes: TowerSizes
+    # [hidden]. If there is one, each item ends in a row with no pixels and this embedding, at row and column -1.
+    class_token: Tensor | None
 
     def position_embeddings(self, grid: tuple[int, int]) -> Tensor:
         """[rows, columns, hidden]. It depends on the item's size, so it runs outside the graph."""
@@ -61,6 +64,14 @@ def activation_of(config: Config) -> Activation:
     return ACTIVATIONS[config.get("hidden_act", "gelu_pytorch_tanh")]
 
 
+def axial_frequencies(builder: Builder, head_dim: int, theta: float, axes: tuple[int, int]) -> tuple[Tensor, Tensor]:
+    """Half of a head's frequencies follow one of a patch's coordinates, and the same ones again the other."""
+    half = head_dim // 2
+    frequencies = 1.0 / theta ** (torch.arange(0, half, 2) / half)
+    followed = torch.tensor(axes).repeat_interleave(len(frequencies))
+    return builder.keep(frequencies.repeat(2), torch.float32), builder.keep(followed, torch.int32)
+
+
 class PatchEmbedding(Linear):
     """A convolution whose stride is its size is a linear layer over flattened patches. No format quantises it."""
 
@@ -74,9 +85,14 @@ class PatchEmbedding(Linear):
 
 
 class PatchAttention:
-    """`inputs` names the query, key and value projections, or the one that holds all three."""
+    """`inputs` names the query, key and value projections, or the one that holds all three.
 
-    def __init__(self, builder: Builder, inputs: tuple[str, ...], output: str, hidden: int, heads: int) -> None:
+    `interleaved` is for three projections, where the checkpoint's RoPE pairs neighbours.
+    """
+
+    def __init__(
+        self, builder: Builder, inputs: tuple[str, ...], output: str, hidden: int, heads: int, interleaved: bool = False
+    ) -> None:
         if heads % builder.shard.size:
             message = f"{builder.shard.size} ranks cannot share the encoder's {heads} heads"
             raise StartupError("PlanDenied", f"{message}; set --mm-encoder-tp-mode data")
@@ -85,6 +101,8 @@ class PatchAttention:
         rows = 3 * hidden // len(inputs)
         own_rows = torch.arange(rows).view(-1, hidden)[:, own].flatten()
         projections = [Projection(name, rows, own_rows) for name in inputs]
+        if interleaved:
+            projections[:2] = [replace(each, rows=halved_rows(own, self.width, self.width)) for each in projections[:2]]
         self.qkv = Linear(builder, *projections, in_features=hidden, bias=True)
         self.out = RowParallelLinear(builder, Projection(output, hidden), hidden, own, bias=True)
 

@@ -85,7 +85,7 @@ def watching_reads():
 
 
 def unchecked_reads(folder, **keywords):
-    survey = survey_keywords(str(folder), skip_tokenizer_init=True, load_format="dummy", **keywords)
+    survey = survey_keywords(str(folder), load_format="dummy", **keywords)
     with watching_reads() as checked:
         check_plan(survey.plan, survey.facts.target, survey.facts.draft)
     worker = Worker(WorkerConfig(survey.plan, survey.target, survey.draft, random_weights=True))

@@ -200,7 +200,7 @@ def test_the_llm_class_takes_multi_modal_data(tmp_path):
     assert first.outputs == same.outputs != other.outputs
 
 
-def test_llama_4_says_that_it_takes_no_images(tmp_path):
+def test_a_llama_4_without_a_tower_says_that_it_takes_no_images(tmp_path):
     llama4(tmp_path)
     with pytest.raises(RequestError, match="text only"):
         LLM(tmp_path, skip_tokenizer_init=True).generate(

@@ -1,8 +1,5 @@
 """Real weights: SmolVLM-256M-Instruct, served with the command that a manifest resolves to."""
 
-import os
-import subprocess
-import sys
 from pathlib import Path
 
 import httpx
@@ -22,9 +19,8 @@ from clearance_runtime.loading.download import fetch_configs, fetch_model
 from clearance_runtime.loading.files import read_json
 from clearance_runtime.text.tokenizer import Tokenizer
 from clearance_runtime.vision.processors import load_processor
-from tests.runtime.server.live import eventually
+from tests.runtime.vision.served import served
 from tests.runtime.vision.tiny import data_url, file_of
-from tools.cluster import free_port
 
 MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 MANIFEST = Path(__file__).parents[3] / "manifests/examples/smolvlm-encoder-graphs.yaml"
@@ -63,24 +59,8 @@ def url(tmp_path):
     spec, _ = parse(resource)
     workload = workload_of(spec)
     resolution = resolve(workload, FactLoader(HubConfig.from_env(deadline=60)).facts_for(workload))
-    port, log = free_port(), tmp_path / "log"
-    address = ["--host", "127.0.0.1", "--port", str(port)]
-    command = [Path(sys.executable).with_name("clearance"), "serve", *resolution.argv, *address]
-    env = os.environ | {"CLEARANCE_TERMINATION_LOG": str(tmp_path / "last-words")}
-
-    def healthy():
-        assert server.poll() is None, log.read_text()
-        try:
-            return httpx.get(f"http://127.0.0.1:{port}/health", timeout=60).is_success
-        except httpx.TransportError:
-            return False
-
-    with log.open("w") as output, subprocess.Popen(command, env=env, stdout=output, stderr=output) as server:
-        try:
-            eventually(healthy, 500)
-            yield f"http://127.0.0.1:{port}"
-        finally:
-            server.terminate()
+    with served(resolution.argv, tmp_path) as address:
+        yield address
 
 
 def test_it_answers_about_a_picture_as_transformers_does(processor, url):

@@ -65,10 +65,10 @@ def data_url(data):
     return "data:image/png;base64," + base64.b64encode(data).decode()
 
 
-def answer(engine, galleries, count=6):
+def answer(engine, galleries, count=6, placeholder=IMAGE):
     """One request for each list of images. Returns each one's expanded prompt, greedy tokens and logits."""
     preparer = Preparer(engine, Prompting(ModelSource.of(engine.survey)))
-    prompts = [preparer.prompt([5, 9, *[IMAGE, 7] * len(images), 3], images=images) for images in galleries]
+    prompts = [preparer.prompt([5, 9, *[placeholder, 7] * len(images), 3], images=images) for images in galleries]
     with greedy(engine) as sampler:
         sequences = [Sequence(list(prompt.token_ids), count, sampler, prompt.images) for prompt in prompts]
         for sequence in sequences:

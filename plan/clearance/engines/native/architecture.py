@@ -31,8 +31,9 @@ class Vision:
     check: Callable[[Config], None]  # of the whole config
     heads: Callable[[Config], int]  # the tower's, which tensor parallelism must divide
     processor_options: tuple[str, ...]  # the keys of --mm-processor-kwargs that it takes
-    size_edges: tuple[str, ...]  # the keys of their `size`
-    usual_size: int  # a `longest_edge` to suggest
+    size_edges: tuple[str, ...] = ()  # the keys of their `size`, if it takes one
+    usual_size: int = 0  # a `longest_edge` to suggest
+    needs_tokenizer: bool = False  # the processor marks an image's tiles with tokens that only the tokenizer knows
 
 
 @dataclass(frozen=True, kw_only=True)

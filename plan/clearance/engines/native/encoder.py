@@ -10,12 +10,14 @@ from clearance.facts.model import ModelFacts
 from clearance.findings import Finding, rule
 from clearance.inputs.settings import UNKNOWN
 from clearance.memory.parameters import vision_tower
+from clearance.memory.towers import tile_merge
 from clearance.plan import Encoder
 from clearance.rules.parallelism import HEADS, tensor_size
 from clearance.values import one_of, short_list
 
 INVALID = rule("engine-encoder", "encoder", "error", "Clearance's engine cannot run these encoder settings.")
 GRAPHS_OFF = rule("encoder-graphs-off", "encoder", "adjustment", "Encoder graph settings have no effect as given.")
+IMAGES_OFF = rule("images-off", "encoder", "adjustment", "A model that takes images will serve text only.")
 
 CUDAGRAPH = "compilation_config.cudagraph_mm_encoder"
 BUDGETS = "compilation_config.encoder_cudagraph_token_budgets"
@@ -23,6 +25,7 @@ ITEMS = "compilation_config.encoder_cudagraph_max_vision_items_per_batch"
 LIMITS = "limit_mm_per_prompt"
 TP_MODE = "mm_encoder_tp_mode"
 RESIZING = "mm_processor_kwargs"
+NO_TOKENIZER = "skip_tokenizer_init"
 
 DEFAULT_IMAGES = 16
 MAX_BUDGETS, MAX_BUDGET = 64, 2**17
@@ -37,11 +40,16 @@ def choose_encoder(case: Case, backend: str | None, step_tokens: int | None) -> 
         return None, findings
     architecture = architecture_of(model)
     vision = architecture.vision if architecture and model.is_multimodal else None
-    if vision is None or limits.get("image") == 0 or settings.get("language_model_only"):
+    turned_off = limits.get("image") == 0 or settings.get("language_model_only")
+    lacks_tokenizer = vision and vision.needs_tokenizer and settings.get(NO_TOKENIZER) and not turned_off
+    if vision is None or turned_off or lacks_tokenizer:
         why = "images are turned off" if vision else f"{model.architecture} takes no images in Clearance's engine"
+        if lacks_tokenizer:
+            why = f"{model.architecture} marks an image's tiles in text, so without a tokenizer it takes no images"
+            findings.append(IMAGES_OFF(settings.field(NO_TOKENIZER), why, f"remove {settings.name(NO_TOKENIZER)}"))
         asked = [key for key in (CUDAGRAPH, BUDGETS, ITEMS) if settings.get(key)] + [LIMITS] * any(limits.values())
         asked += [f"{RESIZING}.{key}" for key in settings.section(RESIZING)]
-        return None, [INVALID(settings.field(key), why, f"remove {settings.name(key)}") for key in asked]
+        return None, [INVALID(settings.field(key), why, f"remove {settings.name(key)}") for key in asked] or findings
 
     findings += _tower_faults(case, model, vision)
     findings += _resizing_faults(case, model, vision)
@@ -107,7 +115,7 @@ def _resizing_faults(case: Case, model: ModelFacts, vision: Vision) -> Iterator[
             message = f"the image processor of {model.architecture} does not take {name}"
             yield INVALID(settings.field(key), message, f"remove {settings.name(key)}")
     key, edges = f"{RESIZING}.size", vision.size_edges
-    if (size := settings.get(key)) is None:
+    if not edges or (size := settings.get(key)) is None:
         return
     given = size.items() if isinstance(size, dict) else ()
     if not given or not all(edge in edges and type(pixels) is int and pixels > 0 for edge, pixels in given):
@@ -117,7 +125,7 @@ def _resizing_faults(case: Case, model: ModelFacts, vision: Vision) -> Iterator[
 
 def _item_tokens(model: ModelFacts) -> int:
     """The output of one tile where tiles have a fixed size, else of a small image."""
-    tower, scale = vision_tower(model), ModelFacts({**model.config, "text_config": None}).number("scale_factor")
+    tower, scale = vision_tower(model), tile_merge(model)
     side, patch = tower.number("image_size"), tower.number("patch_size")
     return min(max((side // patch // scale) ** 2, 1), MAX_BUDGET) if side and patch and scale else 64
 

@@ -1,5 +1,6 @@
 """The flags of `clearance serve`, in vLLM's spellings. Any other flag is refused."""
 
+from clearance.engines.native.architectures.llama4 import MAX_TILES
 from clearance.flags.table import Absence, Flag, FlagTable, switch
 
 _DTYPES = ("auto", "half", "float16", "bfloat16", "float", "float32")
@@ -101,6 +102,8 @@ KEYS = (
     Flag("mm_processor_kwargs.do_image_splitting", "switch"),
     Flag("mm_processor_kwargs.min_pixels", "int", ge=1),
     Flag("mm_processor_kwargs.max_pixels", "int", ge=1),
+    Flag("mm_processor_kwargs.max_patches", "int", ge=1, le=MAX_TILES),
+    Flag("mm_processor_kwargs.resize_to_max_canvas", "switch"),
     Flag("speculative_config", "object"),
     Flag("speculative_config.method"),
     Flag("speculative_config.model"),

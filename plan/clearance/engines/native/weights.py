@@ -13,7 +13,7 @@ from clearance.engines.native.quantization import held_format
 from clearance.engines.native.weight_format import WeightFormat
 from clearance.facts.model import ModelFacts
 from clearance.memory.footprint import Footprint, footprint
-from clearance.memory.towers import vision_parameters
+from clearance.memory.towers import projector_parameters, vision_parameters
 from clearance.memory.weights import Bytes, weights_bytes
 from clearance.plan import Plan
 from clearance.values import DTYPE_BYTES, ceil_div
@@ -25,9 +25,14 @@ def measure(case: Case, plan: Plan, *, tensor: int | None = None) -> Footprint |
     on_cpu = case.hardware is not None and case.hardware.is_cpu
     weigh = partial(_held_bytes, on_cpu=on_cpu, widens_fp8=plan.attention_backend == "CPU")
     used = footprint(case, plan, tensor=tensor, weigh=weigh)
-    if used is None or case.model is None or not _is_counted(case.model, held_format(case.model, plan.quantization)):
+    if used is None or case.model is None:
         return used
-    beside = _beside(case.model, plan, tensor or case.ranks("tensor_parallel_size"), on_cpu)
+    ranks = tensor or case.ranks("tensor_parallel_size")
+    if _is_counted(case.model, held_format(case.model, plan.quantization)):
+        beside = _tower_bytes(case.model, plan, ranks) + _mtp_bytes(case.model, plan, ranks, on_cpu)
+    else:  # the general estimate has a rank's share of the tower's layers already
+        shared = vision_parameters(case.model) * _element(plan) // ranks
+        beside = max(_tower_bytes(case.model, plan, ranks) - shared, 0)
     return replace(used, weights=used.weights + Bytes(0, beside))
 
 
@@ -61,15 +66,23 @@ def _held_bytes(
     return Bytes(min(general.least, int(0.98 * held)) if general else 0, held)
 
 
-def _beside(model: ModelFacts, plan: Plan, ranks: int, on_cpu: bool) -> int:
-    """The vision tower, which is taken to be in floating point, and the MTP layer."""
-    element, total = DTYPE_BYTES.get(plan.dtype or "", 2), 0
-    if plan.encoder:
-        total += vision_parameters(model) * element // (1 if plan.encoder.tp_mode == "data" else ranks)
-    if plan.drafter and plan.drafter.method == "mtp":
-        record = held_format(model, plan.drafter.quantization)
-        total += _bytes(model, mtp_matrices(model), record, ranks, element, on_cpu)
-    return total
+def _element(plan: Plan) -> int:
+    return DTYPE_BYTES.get(plan.dtype or "", 2)
+
+
+def _tower_bytes(model: ModelFacts, plan: Plan, ranks: int) -> int:
+    """The vision tower is taken to be in floating point."""
+    if plan.encoder is None:
+        return 0
+    whole = (vision_parameters(model) + projector_parameters(model)) * _element(plan)
+    return whole if plan.encoder.tp_mode == "data" else whole // ranks
+
+
+def _mtp_bytes(model: ModelFacts, plan: Plan, ranks: int, on_cpu: bool) -> int:
+    if plan.drafter is None or plan.drafter.method != "mtp":
+        return 0
+    record = held_format(model, plan.drafter.quantization)
+    return _bytes(model, mtp_matrices(model), record, ranks, _element(plan), on_cpu)
 
 
 @lru_cache(maxsize=256)

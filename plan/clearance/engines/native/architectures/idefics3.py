@@ -44,6 +44,7 @@ IDEFICS3 = Architecture(
         processor_options=("size", "do_image_splitting"),
         size_edges=("longest_edge",),
         usual_size=1024,
+        needs_tokenizer=True,
     ),
     real_weights="SmolVLM-256M-Instruct",
 )
