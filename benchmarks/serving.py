@@ -51,8 +51,10 @@ class Server:
     http: httpx.Client
 
     def peak_bytes(self) -> int:
-        status = Path(f"/proc/{self.pid}/status").read_text()
-        return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", status)[0])
+        """Of the engine's process and the HTTP server's."""
+        pids = [self.pid, *Path(f"/proc/{self.pid}/task/{self.pid}/children").read_text().split()]
+        statuses = [Path(f"/proc/{pid}/status").read_text() for pid in pids]
+        return sum(1024 * int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) for status in statuses)
 
 
 @contextmanager

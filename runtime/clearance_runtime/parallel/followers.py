@@ -2,7 +2,6 @@
 
 import os
 import pickle
-import signal
 import subprocess
 import sys
 import threading
@@ -35,11 +34,7 @@ class _Follower:
         try:
             report = self.connection.recv()
         except (EOFError, OSError):
-            status = self.process.wait()
-            if status >= 0:
-                return f"rank {self.rank} exited with status {status}"
-            hint = ", which usually means that the pod ran out of memory" if status == -signal.SIGKILL else ""
-            return f"rank {self.rank} was ended by signal {-status} ({signal.strsignal(-status)}){hint}"
+            return f"rank {self.rank} {termination.how_it_ended(self.process.wait())}"
         return None if report is None else f"rank {self.rank} raised {report}"
 
 

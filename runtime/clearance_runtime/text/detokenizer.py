@@ -23,8 +23,11 @@ class Detokenizer:
         """Append a token, and return the stop string that it completes, if any."""
         if token in self._skipped:
             return None
-        old_length = len(self._held)
-        text = self._held + self._utf8.decode(self._tokenizer.token_bytes(token))
+        piece = self._utf8.decode(self._tokenizer.token_bytes(token))
+        if not self._stops:
+            self._settled.append(piece)
+            return None
+        old_length, text = len(self._held), self._held + piece
         if may_stop and (match := self._first_stop(text, old_length)):
             end, start = match
             self._settled.append(text[: end if self._keep_stop else start])

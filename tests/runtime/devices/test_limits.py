@@ -85,3 +85,12 @@ def test_a_request_yields_to_a_lower_limit_and_to_omp_num_threads(tmp_path, big_
     assert limits.num_threads(root=tree(tmp_path, V2)) == 4
     monkeypatch.setenv("OMP_NUM_THREADS", "7")
     assert limits.num_threads(root=tmp_path) == 7
+
+
+def test_memory_in_use_counts_the_http_servers_process(tmp_path, monkeypatch):
+    for process, statm in {"self": "900 50 20 1", "7": "800 9 4 1"}.items():
+        (tmp_path / "proc" / process).mkdir(parents=True)
+        (tmp_path / "proc" / process / "statm").write_text(statm)
+    alone = limits.memory_in_use(tmp_path)
+    monkeypatch.setattr(limits, "companions", {7, 8})  # the second has ended
+    assert limits.memory_in_use(tmp_path) / alone == 35 / 30

@@ -7,7 +7,8 @@ import signal
 import socket
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import httpx
 import openai
@@ -46,7 +47,8 @@ def running(folder, tmp_path):
     port = free_port()
     environment = {"HOLD": tmp_path / "hold", "CLEARANCE_TERMINATION_LOG": tmp_path / "log", "VLLM_API_KEY": "secret\n"}
     flags = ["--host", "127.0.0.1", "--port", str(port), "--max-num-seqs", "4", "--shutdown-timeout", "300"]
-    process = subprocess.Popen([sys.executable, "-c", CONTROLLED, folder, *flags], env=os.environ | environment)
+    command = [sys.executable, "-c", CONTROLLED, folder, *flags]
+    process = subprocess.Popen(command, env=os.environ | environment, start_new_session=True)
     try:
         eventually(lambda: process.poll() is not None or accepts(port), seconds=300)
         with openai.OpenAI(base_url=f"http://127.0.0.1:{port}/v1", api_key="secret", max_retries=0) as client:
@@ -56,18 +58,69 @@ def running(folder, tmp_path):
         process.wait()
 
 
-def test_sigterm_finishes_running_requests_then_exits(folder, tmp_path):
+def http_process(process):
+    """Its folder under /proc."""
+    for status in Path("/proc").glob("[0-9]*/status"):
+        with suppress(OSError):
+            if f"PPid:\t{process.pid}\n" in status.read_text():
+                return status.parent
+    raise AssertionError("the server has no second process")
+
+
+def has_ended(process_folder):
+    with suppress(OSError):
+        return "State:\tZ" in (process_folder / "status").read_text()
+    return True
+
+
+def held_stream(client, folder, tmp_path):
+    (tmp_path / "hold").touch()
+    arguments = {"max_tokens": 50, "stream": True, "extra_body": {"ignore_eos": True}}
+    return client.chat.completions.create(model=str(folder), messages=HELLO, **arguments)
+
+
+def test_sigterm_to_the_whole_group_finishes_running_requests_then_exits(folder, tmp_path):
     with running(folder, tmp_path) as (process, client):
         assert httpx.get(f"{client.base_url}models", trust_env=False, timeout=120).status_code == 401
-        (tmp_path / "hold").touch()
-        arguments = {"max_tokens": 50, "stream": True, "extra_body": {"ignore_eos": True}}
-        stream = client.chat.completions.create(model=str(folder), messages=HELLO, **arguments)
-        process.send_signal(signal.SIGTERM)
+        stream = held_stream(client, folder, tmp_path)
+        os.killpg(process.pid, signal.SIGTERM)
         eventually(lambda: not accepts(client.base_url.port))
         (tmp_path / "hold").unlink()
         assert [chunk.choices[0].finish_reason for chunk in stream] == [None] * 50 + ["length"]
         assert process.wait(120) == 0
     assert not (tmp_path / "log").exists()
+
+
+def test_a_second_signal_ends_running_requests(folder, tmp_path):
+    with running(folder, tmp_path) as (process, client):
+        stream = held_stream(client, folder, tmp_path)
+        process.send_signal(signal.SIGTERM)
+        eventually(lambda: not accepts(client.base_url.port))
+        process.send_signal(signal.SIGINT)
+        with pytest.raises(openai.APIError, match="shutting down"):
+            list(stream)
+        (tmp_path / "hold").unlink()
+        assert process.wait(120) == 0
+
+
+def test_killing_the_engine_fails_open_requests_and_ends_the_http_server(folder, tmp_path, capfd):
+    with running(folder, tmp_path) as (process, client):
+        stream, http = held_stream(client, folder, tmp_path), http_process(process)
+        process.kill()
+        with pytest.raises(openai.APIError, match="the engine failed: its process has ended"):
+            list(stream)
+        eventually(lambda: has_ended(http))
+    assert "the engine's process has ended" in capfd.readouterr().err
+
+
+def test_killing_the_http_server_ends_the_engine_with_the_cause(folder, tmp_path):
+    with running(folder, tmp_path) as (process, client):
+        assert client.completions.create(model=str(folder), prompt="a", extra_body={"guided_regex": "ok"}).choices
+        http = http_process(process)
+        assert "libtorch" not in (http / "maps").read_text()
+        os.kill(int(http.name), signal.SIGKILL)
+        assert process.wait(120) == 1
+    assert (tmp_path / "log").read_text().startswith("EngineDied: the HTTP server's process was ended by signal 9")
 
 
 def test_a_dead_engine_ends_the_process_with_its_cause(folder, tmp_path, capfd):
