@@ -4,6 +4,7 @@ import itertools
 import os
 from collections.abc import Mapping
 from collections.abc import Sequence as Many
+from dataclasses import replace
 from typing import Any, Self
 
 from tqdm import tqdm
@@ -13,6 +14,7 @@ from clearance_runtime.engine.intake import Intake
 from clearance_runtime.engine.job import Job
 from clearance_runtime.engine.startup import survey_keywords
 from clearance_runtime.errors import RequestError
+from clearance_runtime.lora_request import LoRARequest
 from clearance_runtime.outputs import CompletionOutput, RequestOutput
 from clearance_runtime.prepare import Preparer, Prompt
 from clearance_runtime.prompting import ModelSource, Prompting
@@ -25,6 +27,7 @@ from clearance_runtime.text.tokenizer import Tokenizer
 PromptInput = str | Mapping[str, Any] | list[int]
 Conversation = Many[Mapping[str, Any]]
 Params = SamplingParams | Many[SamplingParams] | None
+Loras = LoRARequest | Many[LoRARequest | None] | None
 
 _PROMPT_KEYS = ("prompt", "prompt_token_ids", "multi_modal_data", "cache_salt")
 
@@ -41,13 +44,18 @@ class LLM:
         self._request_ids = itertools.count()
 
     def generate(
-        self, prompts: PromptInput | Many[PromptInput], sampling_params: Params = None, *, use_tqdm: bool = True
+        self,
+        prompts: PromptInput | Many[PromptInput],
+        sampling_params: Params = None,
+        *,
+        use_tqdm: bool = True,
+        lora_request: Loras = None,
     ) -> list[RequestOutput]:
         """Complete each prompt: text, {"prompt": text} or {"prompt_token_ids": ids}. Results keep their order."""
         is_one = isinstance(prompts, str | Mapping) or (len(prompts) > 0 and isinstance(prompts[0], int))
         listed: list[Any] = [prompts] if is_one else list(prompts)
         salts = [each.get("cache_salt") or "" if isinstance(each, Mapping) else "" for each in listed]
-        return self._run([self._prompt(each) for each in listed], salts, sampling_params, use_tqdm)
+        return self._run([self._prompt(each) for each in listed], salts, sampling_params, lora_request, use_tqdm)
 
     def chat(
         self,
@@ -55,6 +63,7 @@ class LLM:
         sampling_params: Params = None,
         *,
         use_tqdm: bool = True,
+        lora_request: Loras = None,
         tools: list[dict[str, Any]] | None = None,
         add_generation_prompt: bool = True,
         continue_final_message: bool = False,
@@ -72,7 +81,7 @@ class LLM:
             )
             for conversation in conversations
         ]
-        return self._run(prompts, [""] * len(prompts), sampling_params, use_tqdm)
+        return self._run(prompts, [""] * len(prompts), sampling_params, lora_request, use_tqdm)
 
     def get_tokenizer(self) -> Tokenizer:
         return self._preparer.need_tokenizer("get_tokenizer")
@@ -106,7 +115,9 @@ class LLM:
         images = media.get("image", [])
         return self._preparer.prompt(source, images=list(images) if isinstance(images, list | tuple) else [images])
 
-    def _run(self, prompts: list[Prompt], salts: list[str], params: Params, use_tqdm: bool) -> list[RequestOutput]:
+    def _run(
+        self, prompts: list[Prompt], salts: list[str], params: Params, loras: Loras, use_tqdm: bool
+    ) -> list[RequestOutput]:
         if params is None:
             params = self.get_default_sampling_params()
         if isinstance(params, SamplingParams):
@@ -116,6 +127,7 @@ class LLM:
                 f"{len(params)} sampling_params were given for {len(prompts)} prompts", "sampling_params"
             )
         jobs = [self._preparer.job([one], each, salt) for one, each, salt in zip(prompts, params, salts, strict=True)]
+        jobs = [replace(job, adapter=own) for job, own in zip(jobs, self._adapters(loras, len(jobs)), strict=True)]
         groups = [self._preparer.transcripts(job) for job in jobs]
         sequences = [sequence for job in jobs for sequence in self._sequences(job)]
         self._finish(dict(zip(sequences, itertools.chain(*groups), strict=True)), use_tqdm)
@@ -131,6 +143,14 @@ class LLM:
             for prompt, group in zip(prompts, groups, strict=True)
         ]
 
+    def _adapters(self, given: Loras, count: int) -> list[int]:
+        """The number of each prompt's adapter."""
+        loras = given if isinstance(given, Many) else [given] * count
+        if len(loras) != count or not all(isinstance(lora, LoRARequest | None) for lora in loras):
+            raise RequestError("lora_request takes one LoRARequest, or one or None for each prompt", "lora_request")
+        numbers = {lora: self.engine.adapters.number_of(lora) if lora else 0 for lora in dict.fromkeys(loras)}
+        return [numbers[lora] for lora in loras]
+
     def _sequences(self, job: Job) -> list[Sequence]:
         pending = self._intake.start_grammar(job)
         return self._intake.sequences(job, pending.result() if pending else None)
@@ -138,7 +158,7 @@ class LLM:
     def _finish(self, transcripts: dict[Sequence, Transcript], use_tqdm: bool) -> None:
         added = []
         try:
-            for sequence in transcripts:
+            for sequence in sorted(transcripts, key=lambda each: each.adapter):  # so that each needs its slot once
                 self.engine.add(sequence)
                 added.append(sequence)
             with tqdm(total=len(added), desc="Generating", disable=None if use_tqdm else True, leave=False) as bar:

@@ -56,7 +56,7 @@ class TokenSpan:
     blocks: list[int]
     num_logits: int = 0
     state_slots: list[int] = field(default_factory=list)
-    adapter: int = 0
+    adapter: int = 0  # its slot
 
     @property
     def end(self) -> int:
@@ -77,7 +77,7 @@ class Step:
     num_carried: int = 0  # how many tokens on the device its placeholders choose from
 
     # By row.
-    begun: dict[int, int] = field(default_factory=dict)  # the adapter of the request that has just taken it
+    begun: dict[int, int] = field(default_factory=dict)  # the adapter's slot, of the request that has just taken it
     new_blocks: dict[int, tuple[int, list[int]]] = field(
         default_factory=dict
     )  # an index in its table, and what follows

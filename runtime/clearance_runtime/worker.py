@@ -19,6 +19,8 @@ from clearance.values import ceil_div
 from clearance_kernels.metadata import SPARE_BLOCK
 from clearance_kernels.op import Backend, use_backend
 from clearance_kernels.ops.rows import gather_rows
+from clearance_runtime.adapters.files import AdapterFiles
+from clearance_runtime.adapters.slots import AdaptedModel
 from clearance_runtime.devices.device import open_device
 from clearance_runtime.graphs.dispatch import StepMode, graph_keys
 from clearance_runtime.loading.builder import Builder, Shard
@@ -55,6 +57,7 @@ class WorkerConfig:
     target: ModelFiles
     draft: ModelFiles | None = None
     random_weights: bool = False
+    adapters: tuple[AdapterFiles, ...] = ()
 
 
 def on_backend(method: Callable[Concatenate["Worker", P], R]) -> Callable[Concatenate["Worker", P], R]:
@@ -77,6 +80,7 @@ class Worker:
         self.vocab_size: int = Config(config.target.config).text["vocab_size"]
         self.drafter: ModelDrafter | None = None
         self.encoder: EncoderRunner | None = None
+        self.adapted: AdaptedModel | None = None
         self.carried: Tensor | None = None  # the tokens that the next step's placeholders stand for; rank 0 has them
         self._last_step: tuple[Step, tuple[Tensor, ...]] = (Step(), ())
 
@@ -91,7 +95,16 @@ class Worker:
         if (drafter := self.plan.drafter) and drafter.method != "ngram":
             source = self._builder(self.config.draft or self.config.target, drafter.quantization)
             self.drafter = load_drafter(drafter, source, self.model, self.device)
+        if lora := self.plan.lora:
+            facts = ModelFacts(self.config.target.config)
+            self.model = self.adapted = AdaptedModel(self.model, facts, lora, self.device.where)
+            self.adapted.load_listed(self.config.adapters)
         trim_heap()
+
+    @on_backend
+    def load_adapter(self, slot: int, number: int, files: AdapterFiles) -> None:
+        assert self.adapted is not None
+        self.adapted.load(slot, number, files)
 
     @on_backend
     def measure_memory(self) -> int:
@@ -131,6 +144,8 @@ class Worker:
 
     @on_backend
     def verify(self) -> None:
+        if self.adapted and self.runner.keys:
+            self.adapted.make_up_adapters()
         compare(self.runner, self.plan, self.caches, self.vocab_size, "model")
         if self.drafter:
             compare(self.drafter.runner, self.plan, self.caches, self.vocab_size, "drafter")
@@ -151,22 +166,32 @@ class Worker:
         outputs, mode = self.runner.run(step, self._fill_placeholders(step) if step.num_carried else None)
         self._last_step = step, outputs
         if step.num_logits == step.lengths:
-            return self.model.logits(outputs[0][: len(step.tokens)]), mode
+            return self._logits(None), mode
         ends = zip(step.offsets()[1:], step.num_logits, strict=True)
         rows = [row for end, count in ends for row in range(end - count, end)]
-        return self.model.logits(gather_rows(outputs[0], self.device.indices(rows))) if rows else None, mode
+        return self._logits(rows) if rows else None, mode
 
     @on_backend
     def logits_at(self, rows: list[int]) -> Tensor:
         """For any rows of the last step."""
-        _, outputs = self._last_step
-        return self.model.logits(gather_rows(outputs[0], self.device.indices(rows)))
+        return self._logits(rows)
 
     @on_backend
     def propose(self, standing: list[list[int]], wanted: list[int]) -> tuple[Tensor | None, list[StepMode]]:
         """Drafts for the `wanted` places of the last step, still on the device, and how the drafter's steps ran."""
         assert self.drafter is not None
         return self.drafter.propose(*self._last_step, standing, wanted)
+
+    def _logits(self, rows: list[int] | None) -> Tensor:
+        """For those rows of the last step, or for all of them."""
+        step, outputs = self._last_step
+        chosen = None if rows is None else self.device.indices(rows)
+        hidden = outputs[0][: len(step.tokens)] if chosen is None else gather_rows(outputs[0], chosen)
+        if not (self.adapted and self.adapted.changes_head):
+            return self.model.logits(hidden)
+        slots = self.runner.inputs.buffers["adapters"][: len(step.tokens)]
+        with self.adapted.applying(slots if chosen is None else slots.index_select(0, chosen)):
+            return self.model.logits(hidden)
 
     def _fill_placeholders(self, step: Step) -> Tensor:
         carried = self.carried

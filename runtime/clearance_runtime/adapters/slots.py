@@ -54,7 +54,7 @@ class AdaptedModel:
         self._model, self._plan, self._device = model, plan, device
         self._dtype: torch.dtype = getattr(torch, plan.dtype)
         self._rows: SlotRows | None = None
-        self._loras: list[Lora] = []
+        self.loras: list[Lora] = []
         self._parts: list[Part] = []
         self._held: dict[int, list[Share]] = {}  # by adapter, the least recently loaded first
         self._changes_head: dict[int, bool] = {}  # by slot, of those that were filled
@@ -113,7 +113,7 @@ class AdaptedModel:
                 self._fill(slot, [Share(part, noise(1, a), noise(b, 1), 8.0) for part, a, b in sizes])
 
     def _fill(self, slot: int, shares: list[Share]) -> None:
-        for lora in self._loras:
+        for lora in self.loras:
             lora.clear(slot)
         for share in shares:
             share.part.lora.fill(slot, share.part.index, share.a, share.b, share.scale)
@@ -142,8 +142,8 @@ class AdaptedModel:
 
     def _add_slots(self, in_features: int, widths: tuple[int, ...]) -> Lora:
         plan = self._plan
-        self._loras.append(Lora.empty(plan.max_loras, plan.max_rank, in_features, widths, self._dtype, self._device))
-        return self._loras[-1]
+        self.loras.append(Lora.empty(plan.max_loras, plan.max_rank, in_features, widths, self._dtype, self._device))
+        return self.loras[-1]
 
     def _adapt(self, layer: Linear, names: list[str]) -> None:
         """Where the ranks share out the columns, each adds the update of its own, and the layer's sum does the rest."""

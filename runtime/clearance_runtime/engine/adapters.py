@@ -1,12 +1,13 @@
 """The adapters that an engine knows, by the numbers that sequences give."""
 
-from collections.abc import Iterable
+import os
 
 from clearance.inputs.adapters import Adapter
 from clearance_runtime.adapters.files import AdapterFiles, fetch_config
 from clearance_runtime.adapters.table import SlotTable
 from clearance_runtime.engine.startup import Ranks, Survey, check_saved_layers, inspect_adapter
 from clearance_runtime.errors import RequestError, StartupError
+from clearance_runtime.lora_request import LoRARequest
 
 
 class Adapters:
@@ -14,12 +15,23 @@ class Adapters:
         self._survey, self._ranks, self._table = survey, ranks, table
         self._files: dict[int, AdapterFiles] = dict(enumerate(survey.adapters, 1))
         self._last_number = len(self._files)
+        self._requested: dict[tuple[int, Adapter], int] = {}
         for number in self._files:  # the ranks have loaded as many as there are slots
             if survey.plan.lora and number <= survey.plan.lora.max_loras:
                 table.place(number, ())
         table.unloaded.clear()
 
-    def add(self, adapter: Adapter) -> int:
+    def number_of(self, request: LoRARequest) -> int:
+        """Its files are checked when it is first seen."""
+        adapter = Adapter(request.lora_name, os.fspath(request.lora_path))
+        key = request.lora_int_id, adapter
+        if request.load_inplace or key not in self._requested:
+            number = self._add(adapter)
+            self._files.pop(self._requested.get(key, 0), None)
+            self._requested[key] = number
+        return self._requested[key]
+
+    def _add(self, adapter: Adapter) -> int:
         """No number is given twice, so the prefix cache never takes one adapter's blocks for another's."""
         survey = self._survey
         if survey.plan.lora is None:
@@ -33,10 +45,6 @@ class Adapters:
         self._last_number += 1
         self._files[self._last_number] = files
         return self._last_number
-
-    def forget(self, numbers: Iterable[int]) -> None:
-        for number in numbers:
-            del self._files[number]
 
     def require(self, number: int) -> None:
         """That a sequence of this adapter can run."""

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from clearance.launch import Launch
 from clearance_kernels.op import Backend, use_backend
+from clearance_runtime.engine.adapters import Adapters
 from clearance_runtime.engine.drafting import ModelDrafting, NgramDrafting
 from clearance_runtime.engine.prompts import encode_images, score_prompts
 from clearance_runtime.engine.scheduler import Scheduler
@@ -41,6 +42,7 @@ class Engine:
         self.verified = True if captured else None  # a mismatch has already raised
         self.stats = Stats()
         self.scheduler = Scheduler(self.plan, self.stats)
+        self.adapters = Adapters(survey, self.ranks, self.scheduler.adapter_slots)
         self.sampler = Sampler(self.plan.max_num_seqs)
         self._ngrams: NgramDrafting | None = None
         self._drafting: ModelDrafting | None = None
@@ -82,6 +84,8 @@ class Engine:
             raise RequestError(f"the prompt's {len(tokens)} tokens leave no room in a context of {limit}", "prompt")
         if min(tokens) < 0 or max(tokens) >= self.vocab_size:
             raise RequestError(f"token ids must lie between 0 and {self.vocab_size - 1}", "prompt")
+        if sequence.adapter:
+            self.adapters.require(sequence.adapter)
         self.scheduler.add(sequence)
 
     def abort(self, sequence: Sequence) -> None:
@@ -112,6 +116,8 @@ class Engine:
         worker = self.ranks.worker
         for sequence in sequences[len(sequences) - len(step.begun) :]:
             self.sampler.begin(sequence)
+        if step.begun:
+            self.adapters.load_placed()
         if step.images:
             encode_images(self.ranks, self.stats, sequences, step)
         if worker.carried is not None and min(step.tokens) < 0:

@@ -43,7 +43,9 @@ class Intake:
                     )
                 else:
                     decoding = decoding.sibling(tokens, seed, grammar)
-                sequences.append(Sequence(list(tokens), prompt.max_tokens, decoding, images, job.cache_salt, unscored))
+                sequence = Sequence(list(tokens), prompt.max_tokens, decoding, images, job.cache_salt, unscored)
+                sequence.adapter = job.adapter
+                sequences.append(sequence)
         return sequences
 
     def _shared(self, images: PromptImages) -> PromptImages:

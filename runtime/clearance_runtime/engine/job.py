@@ -23,6 +23,7 @@ class Job:
     params: SamplingParams  # its structured_outputs have become `grammar`
     grammar: AskedGrammar | None = None
     cache_salt: str = ""
+    adapter: int = 0  # 0 is the base model
 
     @property
     def num_sequences(self) -> int:

@@ -6,10 +6,13 @@ from collections import deque
 
 from clearance.plan import EnginePlan
 from clearance.values import ceil_div
+from clearance_runtime.adapters.table import SlotTable
 from clearance_runtime.engine.blocks import BlockPool, extend_hashes
 from clearance_runtime.engine.stats import Stats
 from clearance_runtime.sequence import NO_ROW, Sequence
 from clearance_runtime.step import Step
+
+MOST_PASSED = 256  # waiting sequences that are looked at for one that can start
 
 
 class Scheduler:
@@ -21,6 +24,7 @@ class Scheduler:
         self.free_rows = list(reversed(range(plan.max_num_seqs)))
         self.free_slots = list(range(plan.memory.state_slots or 0, 0, -1))
         self.slots_each = plan.query_len if plan.memory.state_slots else 0
+        self.adapter_slots = SlotTable(plan.lora.max_loras if plan.lora else 0)
         drafter = plan.drafter
         # A drafter with a cache of its own writes beyond the step's tokens.
         self.lookahead = drafter.num_tokens if drafter and drafter.method != "ngram" else 0
@@ -46,13 +50,13 @@ class Scheduler:
         self._write(step, sequences, lengths)
 
         budget = self.plan.max_num_batched_tokens - len(step.tokens)
-        while may_admit and self.waiting and budget and self._admit(self.waiting[0]):
-            sequence = self.waiting.popleft()
+        while may_admit and self.waiting and budget and (sequence := self._next_waiting()) and self._admit(sequence):
+            self.waiting.remove(sequence)
             sequence.is_waiting = False
+            step.begun[sequence.row] = self.adapter_slots.place(sequence.adapter, self.running)
             self.running.append(sequence)
             sequences.append(sequence)
             length = min(len(sequence.tokens) - sequence.num_computed, budget)
-            step.begun[sequence.row] = sequence.adapter
             self._write(step, [sequence], [length])
             budget -= length
         step.new_blocks = {each.row: (first, each.blocks[first:]) for each, first in self._grown.items()}
@@ -154,6 +158,12 @@ class Scheduler:
         sequence.draft, sequence.is_waiting = [], True
         self.waiting.appendleft(sequence)
         self.stats.preemptions += 1
+
+    def _next_waiting(self) -> Sequence | None:
+        """The first, unless its adapter must wait for a slot."""
+        if self.adapter_slots.has_room(self.waiting[0].adapter, self.running):
+            return self.waiting[0]
+        return next(filter(self.adapter_slots.may_pass, itertools.islice(self.waiting, MOST_PASSED)), None)
 
     def _admit(self, sequence: Sequence) -> bool:
         if not self.free_rows or len(self.free_slots) < self.slots_each:

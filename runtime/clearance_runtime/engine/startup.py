@@ -135,7 +135,7 @@ def start(survey: Survey) -> Started:
                 fetch_weights(name, files.folder, launch.options.load_format)
         check_saved_layers(survey, survey.adapters)
 
-    ranks = _open_ranks(WorkerConfig(survey.plan, survey.target, survey.draft, random_weights))
+    ranks = _open_ranks(WorkerConfig(survey.plan, survey.target, survey.draft, random_weights, survey.adapters))
     try:
         with phase("load"):
             ranks.call("load")

@@ -36,7 +36,8 @@ def probe(
         tokens = [rng.randrange(vocab_size) for _ in range(length)]
         written = [free.pop() for _ in range(total - past)]
         state_slots = [slots.pop(0) for _ in range(own_slots)]
-        spans.append(TokenSpan(tokens, start, written, state_slots=state_slots))
+        adapter = (len(spans) + 1) % (plan.lora.max_loras + 1) if plan.lora else 0
+        spans.append(TokenSpan(tokens, start, written, state_slots=state_slots, adapter=adapter))
     for span in spans:
         if past := span.start // plan.block_size:
             span.blocks = rng.choices(free, k=past) + span.blocks

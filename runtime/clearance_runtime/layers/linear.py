@@ -1,6 +1,5 @@
 """Linear layers, named as in the checkpoint. Whatever format their weights have stays behind them."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 import torch
@@ -52,14 +51,6 @@ class Linear:
 
     def __call__(self, x: Tensor) -> Tensor:
         return self.multiply(x)
-
-    def outputs(self) -> Iterator[tuple[Projection, slice]]:
-        """Each projection, under its full name, with its columns of the output."""
-        start = 0
-        for projection in self.projections:
-            end = start + projection.own_features
-            yield projection, slice(start, end)
-            start = end
 
     def _load(self, builder: Builder) -> Weight:
         return fuse([each.load(builder, self.in_features, self.columns) for each in self.projections])

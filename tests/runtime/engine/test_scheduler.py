@@ -4,7 +4,7 @@ from itertools import compress
 import numpy as np
 import pytest
 
-from clearance.plan import EngineDrafter
+from clearance.plan import EngineDrafter, EngineLora
 from clearance_runtime.devices.device import Device
 from clearance_runtime.engine.scheduler import Scheduler
 from clearance_runtime.engine.stats import Stats
@@ -58,7 +58,8 @@ def test_a_salt_an_adapter_or_another_image_keeps_prefixes_apart():
     def image(key):
         return PromptImages((PlacedImage(key, 20, 5),), {})
 
-    scheduler = Scheduler(make_plan(blocks=32), Stats())
+    one_slot = EngineLora(max_loras=1, max_cpu_loras=1, max_rank=1, dtype="float32")
+    scheduler = Scheduler(make_plan(blocks=32, lora=one_slot), Stats())
     variants = [{"images": image("cat")}, {"images": image("cat")}, {"images": image("dog")}, {"cache_salt": "x"}]
     variants += [{"adapter": 1}, {"adapter": 2}, {"adapter": 1}]
     found = []

@@ -7,6 +7,7 @@ from typing import Any
 from clearance.case import Case
 from clearance.engines.native.adaptable import adaptable, why_fixed
 from clearance.engines.native.architecture import architecture_of
+from clearance.engines.native.lora_flags import MOST_RANK
 from clearance.engines.native.model_rules import USE_VLLM
 from clearance.engines.native.weights import MOST_COUNTED_LAYERS
 from clearance.facts.model import Gap, Missing, ModelFacts
@@ -19,7 +20,6 @@ from clearance.inputs.settings import flag_name
 from clearance.plan import Lora
 from clearance.rules import lora as shared
 
-MOST_RANK = 512
 ENABLE, RANK, SLOTS, HELD, DTYPE = "enable_lora", "max_lora_rank", "max_loras", "max_cpu_loras", "lora_dtype"
 
 
