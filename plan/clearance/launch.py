@@ -93,6 +93,7 @@ class Launch:
             plan.max_num_batched_tokens,
             plan.attention_backend,
             plan.graphs.capture_sizes,
+            plan.pooling.width if plan.pooling else 0,
             plan.lora.max_rank if plan.lora else 0,
         )
         if has_holes:

@@ -17,7 +17,6 @@ from clearance.facts.hub import (
     CONFIG_FILE,
     MAX_CONFIG_BYTES,
     MODELOPT_FILE,
-    MODULES_FILE,
     QUANTIZATION_FILES,
     Hub,
     HubConfig,
@@ -28,6 +27,7 @@ from clearance.facts.hub import (
     with_modelopt,
 )
 from clearance.facts.model import Facts, Gap, Missing, ModelFacts
+from clearance.facts.modules import MODULES_FILE, lacks_a_config, read_in, read_modules
 from clearance.inputs.adapters import Adapter, adapters, base_of
 from clearance.inputs.workload import Workload
 from clearance.resolve import draft_name, read
@@ -240,7 +240,9 @@ class FactLoader:
             found = fetch_facts(self._hub, gguf, name, revision) if gguf else self._hub.config(name, revision, file)
             lookup.result = found
             if isinstance(found, ModelFacts):
-                lookup.result = self._hub.described(found, revision) if file == CONFIG_FILE and not gguf else found
+                if file == CONFIG_FILE and not gguf:  # a caller whose deadline passes gets what is known by then
+                    lookup.result = found = self._hub.described(found, revision)
+                    lookup.result = self._hub.with_modules(found, revision)
                 keep = KEEP_FACTS
             elif found.gap is not Gap.HUB_DOWN:
                 keep = KEEP_REFUSAL
@@ -267,6 +269,8 @@ def to_config_map(model: ModelFacts) -> dict[str, str]:
         data["parameters.json"] = json.dumps(model.parameters)
     if model.has_pooling_modules:
         data["pooling"] = "true"
+    if model.module_files:
+        data["modules"] = json.dumps(model.module_files, indent=2) + "\n"
     if model.has_quantization_file:
         data["quantized"] = "true"
     return data
@@ -279,12 +283,14 @@ def from_config_map(data: Mapping[str, str], name: str) -> ModelFacts | Missing:
         return Missing(Gap.UNREADABLE, "the ConfigMap has no key config.json")
     found = parse_config(data["config.json"], name)
     counts = parse_config(data.get("parameters.json", "{}"), name)
+    modules = parse_config(data.get("modules", "{}"), name)
     if isinstance(found, Missing) or isinstance(counts, Missing):
         return found
     return replace(
         found,
         parameters=parse_parameters(counts.config),
         has_pooling_modules=data.get("pooling") == "true",
+        module_files=modules.config if isinstance(modules, ModelFacts) and MODULES_FILE in modules.config else None,
         has_quantization_file=data.get("quantized") == "true",
     )
 
@@ -301,10 +307,13 @@ def _read_file(path: Path, name: str, commit: str | None = None) -> ModelFacts |
     found = _parse_file(path, name, commit)
     if isinstance(found, Missing):
         return found
+    # The hub's cache holds only the files that someone has asked for.
+    is_whole = commit is None and any(os.path.isfile(path.with_name(file)) for file in WEIGHT_FILES)
+    modules = read_modules(read_in(path.parent))
     return replace(
         with_modelopt(found, _parse_file(path.with_name(MODELOPT_FILE), name)),
-        has_pooling_modules=os.path.isfile(path.with_name(MODULES_FILE)),
+        has_pooling_modules=bool(modules),
+        module_files=modules if modules and (is_whole or not lacks_a_config(modules)) else None,
         has_quantization_file=any(os.path.isfile(path.with_name(file)) for file in QUANTIZATION_FILES),
-        # The hub's cache holds only the files that someone has asked for.
-        is_whole=commit is None and any(os.path.isfile(path.with_name(file)) for file in WEIGHT_FILES),
+        is_whole=is_whole,
     )

@@ -6,6 +6,7 @@ from enum import Enum
 from typing import Any
 
 from clearance.graphs import GraphMode
+from clearance.values import short_list
 
 BLOCK_SIZE = 16  # tokens in a block of our engine's cache
 
@@ -57,6 +58,45 @@ class Lora:
     dtype: str | None = None
 
 
+@dataclass(frozen=True)
+class Dense:
+    """A layer that follows the pooling, with its weights in a folder of the model's."""
+
+    folder: str
+    in_features: int
+    out_features: int
+    bias: bool
+    activation: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pooling:
+    """How our engine makes one vector of a text, for a model that does not generate."""
+
+    task: str  # "embed", or "classify" for a cross-encoder, whose vector is the score of a pair
+    causal: bool  # false for an encoder, which has no KV cache
+    modes: tuple[str, ...] | None = None  # in sentence-transformers' names; their vectors are joined
+    dense: tuple[Dense, ...] = ()
+    width: int | None = None
+    dimensions: int | None = None  # how much of the width a reply has, unless its request says
+    allowed_dimensions: tuple[int, ...] | None = None  # None allows any
+    activation: str | None = None  # the last step: "normalize", or a score's function
+    use_activation: bool | None = None  # unless a request says
+    lower_case: bool = False
+    prompt: str = ""  # goes before every text
+
+    def refuses_dimensions(self, asked: int) -> str | None:
+        """Why a vector cannot be cut to this length, if it cannot."""
+        allowed = self.allowed_dimensions
+        if self.task != "embed":
+            return "a cross-encoder's score has no dimensions"
+        if not 1 <= asked <= (self.width or 0):
+            return f"dimensions must be 1 to {self.width}, not {asked}"
+        if allowed is not None and asked not in (*allowed, self.width):
+            return f"the model's config allows the dimensions {short_list(sorted({*allowed, self.width or 0}))}"
+        return None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Memory:
     """Bytes on one GPU, or in one rank on a CPU."""
@@ -97,6 +137,7 @@ class Plan:
     graphs: Graphs = Graphs()
     drafter: Drafter | None = None
     encoder: Encoder | None = None
+    pooling: Pooling | None = None
     lora: Lora | None = None  # only for our engine
     memory: Memory = Memory()
 
@@ -153,6 +194,10 @@ class EnginePlan(Plan):
     lora: EngineLora | None = None
 
     @property
+    def has_cache(self) -> bool:
+        return self.pooling is None or self.pooling.causal
+
+    @property
     def query_len(self) -> int:
         """Tokens that a request takes in a decode step."""
         return self.drafter.num_tokens + 1 if self.drafter else 1
@@ -170,4 +215,4 @@ def _plain(value: Any) -> Any:
         return value.value
     if isinstance(value, Mapping):
         return dict(value)
-    return list(value) if isinstance(value, tuple) else value
+    return list(map(_plain, value)) if isinstance(value, tuple) else value

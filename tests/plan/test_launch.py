@@ -96,7 +96,7 @@ def test_the_usage_names_every_flag():
         "--distributed-executor-backend mp",
         "--runner generate --convert none",
         "--task generate",
-        "--no-async-scheduling --no-trust-remote-code --swap-space 0",
+        "--async-scheduling --no-trust-remote-code --swap-space 0",
     ],
 )
 def test_lines_from_vllms_docs_are_honoured(line):
@@ -120,7 +120,7 @@ def test_a_flag_that_changes_nothing_says_why(line):
 def test_what_the_engine_cannot_do_is_still_refused():
     needs_code = shapes.DENSE | {"architectures": ["OwnForCausalLM"], "auto_map": {"AutoModel": "own.Model"}}
     denied(ours(needs_code, args=["--trust-remote-code"]), "engine-model")
-    for line in ("--runner pooling", "--distributed-executor-backend ray", "--load-format gguf", "--conf a.yaml"):
+    for line in ("--runner draft", "--distributed-executor-backend ray", "--load-format gguf", "--conf a.yaml"):
         assert not ours(args=line.split()).admitted, line
 
 

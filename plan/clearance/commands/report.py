@@ -100,6 +100,7 @@ class Report:
             return
         if not memory.device_bytes:
             per_token = f", and {size(memory.kv_bytes_per_token or 0)} of cache a token"
+            per_token = ", and no KV cache" if plan.pooling and not plan.pooling.causal else per_token
             self._print(f"\n  About {size(memory.weights_bytes)} of weights on each rank{per_token}")
             return
         tokens = f" ({memory.kv_tokens:,} tokens)" if memory.kv_tokens else ""

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from clearance.facts.model import Gap, Missing, ModelFacts
+from clearance.facts.modules import MODULES_FILE, lacks_a_config, read_modules
 from clearance.inputs.containers import mapping, mappings
 
 if TYPE_CHECKING:
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
 
 MAX_CONFIG_BYTES = 2 * 2**20
 CONFIG_FILE, ADAPTER_FILE = "config.json", "adapter_config.json"
-MODULES_FILE = "modules.json"  # marks a sentence-transformers model
 MODELOPT_FILE = "hf_quant_config.json"
 QUANTIZATION_FILES = (MODELOPT_FILE, "quantize_config.json", "quant_config.json")  # the others are GPTQ's and AWQ's
 STORAGE_DOMAINS = (".hf.co", ".huggingface.co")  # where the hub sends a request for a large file
@@ -181,6 +181,21 @@ class Hub:
             has_quantization_file=any(name in files for name in QUANTIZATION_FILES),
             is_whole=any(str(name).endswith(".safetensors") for name in files),
         )
+
+    def with_modules(self, model: ModelFacts, revision: str) -> ModelFacts:
+        """With its sentence-transformers files, if the hub gives them all."""
+
+        def read(file: str) -> bytes | None:
+            reply = self._get(f"/{model.name}/resolve/{quote(revision, safe='')}/{file}")
+            if isinstance(reply, Missing) or reply[0] not in (200, 404) or (reply[0] == 200 and _is_page(reply[2])):
+                raise NoAnswer(Missing(Gap.HUB_DOWN))
+            return reply[2] if reply[0] == 200 else None
+
+        try:
+            files = read_modules(read) if model.has_pooling_modules else {}
+        except NoAnswer:
+            return model
+        return replace(model, module_files=files) if files and not lacks_a_config(files) else model
 
     def _info(self, name: str, revision: str) -> Mapping[str, Any]:
         path = f"/api/models/{name}/revision/{quote(revision, safe='')}"

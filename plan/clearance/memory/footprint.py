@@ -106,6 +106,8 @@ def _quantization(case: Case) -> str | None:
 
 
 def _cache(case: Case, model: ModelFacts, plan: Plan, tensor: int) -> CacheShape | None:
+    if plan.pooling and not plan.pooling.causal:
+        return CacheShape()
     fp8_index = case.traits.may_choose_fp8_cache
     element = kv_element(case, model, plan)
     shape = cache_shape(model, element, tensor, fp8_index=fp8_index)
@@ -164,7 +166,7 @@ def _overhead(case: Case, model: ModelFacts, plan: Plan, tensor: int) -> int:
     element = 4 if on_cpu else DTYPE_BYTES.get(plan.dtype or "", 2)
     hidden = model.hidden_size or 0
     activations = max(plan.max_num_batched_tokens or 2048, 0) * (8 * hidden + 12 * hidden // tensor) * element
-    logits = max(plan.max_num_seqs or 256, 0) * (model.vocab_size or 0) * (4 if on_cpu else 12)
+    logits = 0 if plan.pooling else max(plan.max_num_seqs or 256, 0) * (model.vocab_size or 0) * (4 if on_cpu else 12)
     encoder = 0
     if plan.encoder and plan.encoder.token_budgets:
         tower = vision_tower(model)

@@ -21,11 +21,13 @@ from tests.runtime.models import tiny
 from tests.runtime.speculation.heads import Head
 from tests.runtime.vision import tiny as vision
 
+DECODERS = [name for name, record in all_architectures().items() if record.causal]  # see ../pooling for the rest
 PROMPTS = random_prompts(30, 2)
 SIGLIP = {"hidden_size": 32, "intermediate_size": 40, "num_hidden_layers": 1, "num_attention_heads": 2}
 
 # By `model_type`, for the configs that SHAPES alone does not make tiny.
 SIZES = {
+    **{name: {"pad_token_id": 1, "num_labels": 1} for name in ("bert", "roberta", "xlm-roberta")},
     "opt": {"ffn_dim": 88, "word_embed_proj_dim": 64, "num_key_value_heads": None},
     "llama4_text": tiny.LLAMA4,
     "deepseek_v3": tiny.DEEPSEEK,
@@ -59,7 +61,7 @@ def saved(tmp_path_factory):
     return save
 
 
-@pytest.mark.parametrize("name", all_architectures())
+@pytest.mark.parametrize("name", DECODERS)
 def test_text_matches_transformers(saved, name):
     folder, model = saved(name)
     engine = open_engine(folder, "FULL", sizes=(2, 32), language_model_only=True)

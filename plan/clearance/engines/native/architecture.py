@@ -42,6 +42,7 @@ class Architecture:
     names: tuple[str, ...]  # as in `architectures` in config.json
     model: str  # takes a Builder
     check: Callable[[Config], None]  # of the text config
+    causal: bool = True  # false for an encoder, which can only be pooled
     eagle3: bool = True  # the model is a `Decoder`, which can give a head its hidden states
     mtp: Mtp | None = None
     vision: Vision | None = None
@@ -60,6 +61,7 @@ def all_architectures() -> Mapping[str, Architecture]:
 
 
 def architecture_of(model: ModelFacts) -> Architecture | None:
-    """The first of the config's architectures that our engine implements."""
+    """The first of the config's architectures that our engine implements. A decoder may be saved without its head."""
     known = all_architectures()
-    return next((known[name] for name in model.architectures if name in known), None)
+    headed = (f"{name.removesuffix('Model')}ForCausalLM" for name in model.architectures if name.endswith("Model"))
+    return next((known[name] for name in (*model.architectures, *headed) if name in known), None)

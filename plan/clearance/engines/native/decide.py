@@ -12,15 +12,16 @@ from clearance.engines.native.encoder import choose_encoder
 from clearance.engines.native.gguf_rules import as_far_as_known, gguf_faults
 from clearance.engines.native.kv_dtype import choose_kv_dtype
 from clearance.engines.native.lora import choose_lora
+from clearance.engines.native.pooling import choose_pooling, pooled_length, without_head
 from clearance.engines.native.quantization import choose_quantization
 from clearance.findings import Finding, rule
-from clearance.plan import BLOCK_SIZE, Graphs, Memory, Plan
+from clearance.plan import BLOCK_SIZE, Graphs, Memory, Plan, Pooling
 from clearance.rules.context import context_length
 from clearance.rules.dtype import choose_dtype
 from clearance.rules.parallelism import tensor_size
 
 NO_PREFIX_CACHE = rule(
-    "prefix-caching-off", "batching", "adjustment", "A model with recurrent layers runs without prefix caching."
+    "prefix-caching-off", "batching", "adjustment", "This model can reuse no prefix, so prefix caching is off."
 )
 
 WAIVE_VARIABLE = "CLEARANCE_WAIVE"  # tells the engine, which resolves again, what admission waived
@@ -39,13 +40,18 @@ def decide(case: Case, cache_bytes: int | None = None) -> Prediction:
         findings.extend(decision[1])
         return decision[0]
 
-    dtype = take(choose_dtype(case, keep_float32=hardware is not None and hardware.is_cpu))
+    pooling = take(choose_pooling(case))
+    keep_float32 = hardware is not None and hardware.is_cpu
+    dtype = take(choose_dtype(case, pooling=pooling is not None, keep_float32=keep_float32))
     backend = take(model_rules.choose_backend(case))
     length = take(context_length(case, may_force=False))
-    drafter = take(choose_drafter(case))
+    length = take(pooled_length(case, pooling, length)) if pooling else length
+    drafter = None if pooling else take(choose_drafter(case))
     length = take(within_draft(case, drafter, length))
     query_len = 1 + (drafter.num_tokens or 0 if drafter else 0)
     limits = take(sizes.batch_limits(case, length, query_len))
+    if pooling and not pooling.causal:
+        limits = take(sizes.for_whole_texts(case, limits, length))
     plan = Plan(
         engine="clearance",
         accelerator=hardware.name if hardware else None,
@@ -58,18 +64,19 @@ def decide(case: Case, cache_bytes: int | None = None) -> Prediction:
         attention_backend=backend,
         tensor_parallel_size=tensor_size(case),
         block_size=BLOCK_SIZE,
-        enable_prefix_caching=take(_prefix_caching(case)),
+        enable_prefix_caching=take(_prefix_caching(case, pooling)),
         # A CPU has no second processor to keep busy, and each token would only arrive a step later.
-        async_scheduling=settings.get("async_scheduling", not hardware.is_cpu if hardware else None),
+        async_scheduling=False if pooling else settings.get("async_scheduling", hardware and not hardware.is_cpu),
         gpu_memory_utilization=settings.get("gpu_memory_utilization", 0.9),
         drafter=drafter,
         encoder=take(choose_encoder(case, backend, limits.tokens)),
-        lora=take(choose_lora(case, dtype)),
+        lora=None if pooling else take(choose_lora(case, dtype)),
+        pooling=pooling,
         memory=Memory(measured_cache_bytes=cache_bytes),
     )
-    plan = take(size_caches(case, plan, query_len))
+    plan = take(size_caches(without_head(case) if pooling else case, plan, query_len))
 
-    mode = take(sizes.graph_mode(case, backend, query_len))
+    mode = take(sizes.graph_mode(case, backend, query_len, pooled=pooling is not None))
     slots = plan.memory.state_slots if plan.max_num_seqs != limits.seqs else None
     graphs = Graphs(mode, take(sizes.capture_sizes(case, mode, replace(limits, seqs=plan.max_num_seqs), slots)))
     plan = replace(plan, graphs=graphs, drafter=with_graphs(case, drafter, graphs) if drafter else None)
@@ -77,12 +84,16 @@ def decide(case: Case, cache_bytes: int | None = None) -> Prediction:
     return Prediction(plan=plan, findings=findings, argv=command_line(case), env=env)
 
 
-def _prefix_caching(case: Case) -> tuple[bool | None, list[Finding]]:
+def _prefix_caching(case: Case, pooling: Pooling | None) -> tuple[bool | None, list[Finding]]:
     key = "enable_prefix_caching"
     asked = case.settings.get(key)
     if case.model is None:
         return asked, []
-    if not case.model.is_hybrid:
+    if pooling and not (pooling.causal and pooling.modes in (None, ("lasttoken",))):
+        reason = "its pooling reads every token" if pooling.causal else "an encoder has no KV cache"
+    elif case.model.is_hybrid:
+        reason = "a recurrent state cannot be cut back to a prefix"
+    else:
         return asked is not False, []
-    message = "a recurrent state cannot be cut back to a prefix, so prefix caching is off"
+    message = f"{reason}, so prefix caching is off"
     return False, [NO_PREFIX_CACHE(case.settings.field(key), message, case.settings.fix(key, False))] if asked else []

@@ -162,5 +162,7 @@ def _draft_faults(case: Case, draft: ModelFacts, eagle3: bool) -> Iterator[Findi
         yield from feature_faults(draft, field, lambda: check_eagle3(Config(draft.config)))
         return
     yield from model_faults(draft, field)
+    if (record := architecture_of(draft)) and not (record.causal and set(record.names) & set(draft.architectures)):
+        yield MISMATCH(field, f"{draft.architecture} generates no text", "choose a small language model")
     if draft.is_hybrid or draft.is_multimodal:
         yield MISMATCH(field, "a draft model cannot have recurrent layers or an encoder", "use mtp or ngram")

@@ -18,9 +18,14 @@ FLAGS = (
     (Flag("--config-format", choices=("auto", "hf")), "always config.json"),
     (Flag("--model-impl", choices=("auto",)), "always the engine's own code"),
     (switch("--trust-remote-code"), "changes nothing: a model's own code never runs"),
-    (Flag("--runner", choices=("auto", "generate")), "what the model is used for"),
-    (Flag("--task", choices=("auto", "generate")), "the older name of --runner"),
-    (Flag("--convert", choices=("auto", "none")), "a model is never converted"),
+    (Flag("--runner", choices=("auto", "generate", "pooling")), "pooling embeds or scores, and generates nothing"),
+    (
+        Flag("--task", choices=("auto", "generate", "embed", "embedding", "classify", "score")),
+        "the older form of --runner and --convert",
+    ),
+    (Flag("--convert", choices=("auto", "none", "embed", "classify")), "embed pools any model's last layer"),
+    (Flag("--pooler-config", "json"), "how a text becomes a vector, in place of the model's own settings"),
+    (Flag("--override-pooler-config", "json"), "its older name"),
     (Flag("--hf-overrides", "json"), "values that replace those in config.json"),
     (Flag("--dtype", choices=_DTYPES), "the type of the weights"),
     (Flag("--quantization", also=["-q"]), "int8 or int4, to quantise a 16-bit checkpoint as it loads"),
@@ -88,7 +93,20 @@ FLAGS = (
     (Flag("--disable-log-requests", "switch", ["--no-enable-log-requests"]), "always so: prompts are never logged"),
 )
 
+
+def _pooler_keys(name: str) -> tuple[Flag, ...]:
+    return (
+        Flag(name, "object"),
+        Flag(f"{name}.task", choices=("embed", "classify")),
+        *(Flag(f"{name}.{key}", choices=("CLS", "MEAN", "LAST")) for key in ("pooling_type", "seq_pooling_type")),
+        *(Flag(f"{name}.{key}", "switch") for key in ("use_activation", "normalize", "activation")),
+        Flag(f"{name}.dimensions", "int", ge=1),
+    )
+
+
 KEYS = (
+    *_pooler_keys("pooler_config"),
+    *_pooler_keys("override_pooler_config"),
     Flag("compilation_config", "object"),
     Flag("compilation_config.cudagraph_mode", "any"),
     Flag("compilation_config.cudagraph_capture_sizes", "ints"),
@@ -136,7 +154,7 @@ def usage() -> str:
     for flag, text in FLAGS:
         choices = f" ({', '.join(flag.choices)})" if flag.choices else ""
         lines.append(f"  {', '.join([flag.name, *flag.also]):<32} {text}{choices}")
-    for section in ("compilation_config", "speculative_config", "mm_processor_kwargs"):
+    for section in ("compilation_config", "speculative_config", "mm_processor_kwargs", "pooler_config"):
         keys = [key.name.partition(".")[2] for key in KEYS if key.name.startswith(f"{section}.")]
         lines += ["", f"Keys of --{section.replace('_', '-')}:", *(f"  {key}" for key in keys)]
     return "\n".join(lines)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from clearance.engines.native.architectures.bert import MODEL_TYPES
 from clearance.engines.native.eagle3 import LAYER_IDS, is_eagle3
 from clearance.facts.model import LayerKind, ModelFacts
 from clearance.memory.parameters import feed_forward_blocks, is_gated
@@ -34,6 +35,9 @@ class Matrix:
 def matrices(model: ModelFacts) -> Iterator[Matrix]:
     """Of the language model, or of an EAGLE-3 head. The config must have its main shapes."""
     hidden, words = model.hidden_size or 0, model.vocab_size or 0
+    if model.model_type in MODEL_TYPES:
+        yield from _encoder(model, hidden, words)
+        return
     is_opt = model.text_model_type == "opt"
     if is_eagle3(model):
         body, layers = "", model.config.get(LAYER_IDS)
@@ -63,6 +67,19 @@ def mtp_matrices(model: ModelFacts) -> Iterator[Matrix]:
     yield from (
         matrix.under(prefix) for matrix in (*_mixer(model, kind, hidden), *_feed_forward(model, hidden, *block))
     )
+
+
+def _encoder(model: ModelFacts, hidden: int, words: int) -> Iterator[Matrix]:
+    inner, positions = (model.number(key) or 0 for key in ("intermediate_size", "max_position_embeddings"))
+    yield Matrix("embeddings.word_embeddings", words, hidden)
+    yield Matrix("embeddings.position_embeddings", positions, hidden, None, kept_as="dtype")
+    layer = (
+        *(Matrix(f"attention.self.{name}", hidden, hidden) for name in ("query", "key", "value")),
+        Matrix("attention.output.dense", hidden, hidden, "columns"),
+        Matrix("intermediate.dense", inner, hidden),
+        Matrix("output.dense", hidden, inner, "columns"),
+    )
+    yield from (matrix.under(f"encoder.layer.{index}") for index in range(model.num_layers or 0) for matrix in layer)
 
 
 def _mixer(model: ModelFacts, kind: LayerKind, hidden: int) -> Iterator[Matrix]:

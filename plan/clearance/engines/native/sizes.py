@@ -1,6 +1,6 @@
 """Our engine's batch limits, graph mode and capture sizes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from clearance.case import Case
 from clearance.engines.native.model_rules import support_level
@@ -12,6 +12,7 @@ from clearance.graphs import (
     SIZES_INVALID,
     SIZES_ROUNDED,
     GraphMode,
+    Support,
     ladder,
     round_sizes,
     supported_mode,
@@ -28,6 +29,7 @@ LARGEST = "compilation_config.max_cudagraph_capture_size"
 # A CPU replay skips padded rows, so doubling is fine enough. Above 64 rows the arithmetic dwarfs what a graph saves.
 _CPU_LADDER = tuple(2**power for power in range(17))
 _CPU_LARGEST, _GPU_LARGEST = 64, 512
+_CPU_LARGEST_ENCODER = 2048  # its rows cost so little that allocating their buffers shows
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class StepLimits:
     seqs: int | None
     tokens: int | None
     query_len: int  # draft tokens + 1
+    whole_texts: bool = False  # an encoder's, which no step can cut
 
 
 def batch_limits(case: Case, length: int | None, query_len: int) -> tuple[StepLimits, list[Finding]]:
@@ -59,7 +62,19 @@ def batch_limits(case: Case, length: int | None, query_len: int) -> tuple[StepLi
     return StepLimits(seqs, tokens, query_len), []
 
 
-def graph_mode(case: Case, backend: str | None, query_len: int) -> tuple[GraphMode | None, list[Finding]]:
+def for_whole_texts(case: Case, limits: StepLimits, length: int | None) -> tuple[StepLimits, list[Finding]]:
+    settings, key = case.settings, "max_num_batched_tokens"
+    findings = []
+    if length and (tokens := settings.get(key, length)) < length:
+        message = f"an encoder takes a text in one step, and a budget of {tokens} tokens cannot hold one of {length}"
+        fix = f"{settings.fix(key, length)}, or {settings.fix('max_model_len', tokens)}"
+        findings.append(BUDGET(settings.field(key), message, fix))
+    return replace(limits, tokens=limits.tokens and max(limits.tokens, length or 0), whole_texts=True), findings
+
+
+def graph_mode(
+    case: Case, backend: str | None, query_len: int, pooled: bool = False
+) -> tuple[GraphMode | None, list[Finding]]:
     settings = case.settings
     asked = GraphMode(settings.get(MODE)) if settings.get(MODE) else None
     field = settings.field(MODE)
@@ -70,7 +85,10 @@ def graph_mode(case: Case, backend: str | None, query_len: int) -> tuple[GraphMo
         return GraphMode.NONE, [MODE_LOWERED(field, message, f"remove {settings.name('enforce_eager')} or the mode")]
     if backend is None or not settings.known(MODE):
         return asked, []
-    mode = supported_mode(asked or GraphMode.FULL_AND_PIECEWISE, support_level(backend, case.model), query_len)
+    level = support_level(backend, case.model)
+    # A pooled model has no decode steps, so graphs for those would never run.
+    usual = GraphMode.FULL if pooled and level is Support.ALWAYS else GraphMode.FULL_AND_PIECEWISE
+    mode = supported_mode(asked or usual, level, query_len)
     if mode is None:
         message = f"the {backend} backend's attention cannot be captured, so FULL is impossible"
         return GraphMode.PIECEWISE, [MODE_UNSUPPORTED(field, message, settings.fix(MODE, "PIECEWISE"))]
@@ -108,7 +126,7 @@ def capture_sizes(
         return None, []
     decode = limits.seqs * limits.query_len
     if case.hardware.is_cpu:
-        top = min(largest or max(_CPU_LARGEST, 8 * step), ceiling)
+        top = min(largest or max(_CPU_LARGEST_ENCODER if limits.whole_texts else _CPU_LARGEST, 8 * step), ceiling)
         steps: tuple[int, ...] = tuple(size * step for size in _CPU_LADDER)
     else:
         top = min(largest or max(min(2 * decode, _GPU_LARGEST), step), ceiling)
