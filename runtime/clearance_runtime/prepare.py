@@ -6,7 +6,7 @@ The server and the LLM class share this. It can be slow, so the server calls it 
 import copy
 import operator
 import random
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
@@ -27,7 +27,7 @@ from clearance_runtime.text.detokenizer import Detokenizer
 from clearance_runtime.text.messages import normalize
 from clearance_runtime.text.tokenizer import Tokenizer
 from clearance_runtime.text.truncation import Truncation
-from clearance_runtime.vision.prompt import ImagePrompts
+from clearance_runtime.vision.prompt import ImagePrompts, ImageSizes
 
 # No ordinary text comes near either, and tokenizing takes a hundred bytes for each character.
 MAX_CHARACTERS_PER_TOKEN = 32  # of the context
@@ -57,19 +57,15 @@ class EngineFacts(Protocol):
 
 
 class Preparer:
-    def __init__(
-        self, engine: EngineFacts, prompting: Prompting, engine_image_bytes: Callable[[], int] | None = None
-    ) -> None:
-        """A server gives `engine_image_bytes`, and then the pixels that wait in both its processes have a limit."""
+    def __init__(self, engine: EngineFacts, prompting: Prompting, engine_images: ImageSizes | None = None) -> None:
+        """A server gives `engine_images`, and then the pixels that wait in both its processes have a limit."""
         self.options = engine.options
         self.vocab_size, self.max_model_len = engine.vocab_size, engine.plan.max_model_len
         self.defaults, self.tokenizer = prompting.defaults, prompting.tokenizer
         self._prompting = prompting
         self._seeds = random.Random(self.options.seed)
         processor = prompting.image_processor
-        self._images = (
-            ImagePrompts(engine.plan, engine.options, processor, bool(engine_image_bytes)) if processor else None
-        )
+        self._images = ImagePrompts(engine.plan, engine.options, processor, engine_images) if processor else None
 
     def need_tokenizer(self, param: str) -> Tokenizer:
         if self.tokenizer is None:

@@ -133,9 +133,9 @@ class EngineClient:
             self._send(Abort(list(self._tracked)))
             self._tracked.clear()
 
-    def image_bytes(self) -> int:
-        """Of the pixels that the engine holds. Any thread may ask."""
-        return sum({key: size for sizes in list(self._image_bytes.values()) for key, size in sizes.items()}.values())
+    def image_sizes(self) -> dict[str, int]:
+        """The bytes of each item that the engine holds. Any thread may ask."""
+        return {key: size for sizes in list(self._image_bytes.values()) for key, size in sizes.items()}
 
     def _send(self, command: Add | Abort) -> None:
         if not self._writer.is_closing():

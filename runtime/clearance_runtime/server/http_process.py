@@ -6,6 +6,8 @@ import os
 import signal
 import socket
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from clearance_runtime.errors import StartupError
 from clearance_runtime.server.channel import Channel
@@ -19,11 +21,23 @@ END_SIGNAL = signal.SIGUSR1
 SIGNALS = (*DRAIN_SIGNALS, END_SIGNAL)  # blocked from the process's start until it serves
 
 
+@contextmanager
+def _torch_hidden() -> Iterator[None]:
+    """transformers imports torch wherever it finds it, at 200 MB. Its resizers and tokenizers work without."""
+    os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")  # or it says that torch is missing
+    sys.modules["torch"] = None  # type: ignore[assignment]
+    try:
+        yield
+    finally:
+        del sys.modules["torch"]
+
+
 def _serve(channel: Channel, listener: socket.socket) -> int:
     try:
         from clearance_runtime.prompting import Prompting
 
-        prompting = Prompting(channel.receive())
+        with _torch_hidden():
+            prompting = Prompting(channel.receive())
 
         from clearance_runtime.server.http_server import HttpServer, is_worth_logging
         from clearance_runtime.server.messages import Loaded

@@ -41,7 +41,7 @@ class HttpServer:
         self._names = list(options.served_model_name) or [options.model]
         self._metrics = Metrics(ready, self._names[0])
         self._client = EngineClient(self._metrics)
-        preparer = Preparer(ready, prompting, engine_image_bytes=self._client.image_bytes)
+        preparer = Preparer(ready, prompting, self._client.image_sizes)
         config = uvicorn.Config(
             make_app(ready, self._client, preparer, self._metrics, self._names),
             http=BoundedHeadProtocol,

@@ -3,7 +3,7 @@
 import hashlib
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 
 import numpy as np
@@ -21,6 +21,8 @@ from clearance_runtime.vision.processors import Processed, Processor
 
 MAX_HELD_BYTES = 2 * GIB  # of patches, over all the requests that a server has taken on
 LARGE_PIXELS = 2**21  # a small file can decode to hundreds of megabytes, so larger images take turns
+
+ImageSizes = Callable[[], dict[str, int]]  # in bytes, by key
 
 
 def item_key(item: ImageItem) -> str:
@@ -43,11 +45,11 @@ def multimodal_positions(length: int, grids: list[tuple[int, int, int]]) -> NDAr
 
 
 class ImagePrompts:
-    def __init__(self, plan: EnginePlan, options: Options, processor: Processor, serving: bool) -> None:
+    def __init__(self, plan: EnginePlan, options: Options, processor: Processor, in_engine: ImageSizes | None) -> None:
         assert plan.encoder is not None
         self.processor = processor
         self.limit, self.max_model_len = plan.encoder.limit_per_prompt["image"], plan.max_model_len
-        self.allowed_hosts, self.serving = options.allowed_media_domains, serving
+        self.allowed_hosts, self._in_engine = options.allowed_media_domains, in_engine
         self._held: weakref.WeakValueDictionary[str, ImageItem] = weakref.WeakValueDictionary()
         self._lock, self._large_turn = threading.Lock(), threading.Lock()
 
@@ -56,9 +58,11 @@ class ImagePrompts:
             raise RequestError(f"{param} has {count} images, and --limit-mm-per-prompt allows {self.limit}", param)
 
     def _check_held(self, param: str) -> None:
+        if self._in_engine is None:
+            return
         with self._lock:
-            held = sum(item.patches.nbytes for item in self._held.values())
-        if self.serving and held > MAX_HELD_BYTES:
+            held = {key: item.patches.nbytes for key, item in self._held.items()}
+        if sum((held | self._in_engine()).values()) > MAX_HELD_BYTES:
             raise Overloaded("too many images are waiting; try again shortly", param)
 
     def expand(self, token_ids: list[int], sources: list[object], param: str) -> tuple[list[int], PromptImages]:

@@ -41,6 +41,7 @@ def test_a_stop_string_on_the_last_token_is_a_stop(live):
 
 
 def test_a_stop_string_aborts_its_own_sequence_in_the_engine(live, monkeypatch):
+    live.complete(max_tokens=1)  # any earlier request's abort comes before this
     aborted, abort = [], EngineLoop._abort
     monkeypatch.setattr(EngineLoop, "_abort", lambda loop, ids: (aborted.append(ids), abort(loop, ids)))
     live.complete([A], **ASKED)

@@ -4,6 +4,7 @@ import io
 import struct
 import threading
 import time
+import weakref
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -18,7 +19,7 @@ from clearance_runtime.errors import RequestError
 from clearance_runtime.vision import fetch, prompt
 from clearance_runtime.vision.decode import open_image, upright_rgb
 from tests.runtime.models.tiny import llama4
-from tests.runtime.server.live import live_server
+from tests.runtime.server.live import eventually, live_server
 from tests.runtime.text.vocabularies import save_byte_tokenizer
 from tests.runtime.vision.tiny import IMAGE, data_url, file_of, picture, save_vision_model
 
@@ -135,10 +136,19 @@ def test_a_placeholder_typed_as_text_is_not_taken_for_an_image(live):
         ask(live, data_url(PNG), text="@")
 
 
-def test_too_many_waiting_pixels_get_a_429(live, monkeypatch):
-    monkeypatch.setattr(prompt, "MAX_HELD_BYTES", -1)
-    with pytest.raises(openai.RateLimitError):
-        ask(live, data_url(PNG))
+def test_pixels_that_wait_in_the_engine_count_towards_a_429_and_are_held_only_there(live, monkeypatch):
+    made, key_of = [], prompt.item_key
+    monkeypatch.setattr(prompt, "item_key", lambda item: made.append(weakref.ref(item)) or key_of(item))
+    monkeypatch.setattr(prompt, "MAX_HELD_BYTES", 0)
+    with ThreadPoolExecutor(1) as pool:
+        with live.paused() as held:
+            first = pool.submit(ask, live, data_url(PNG))
+            eventually(lambda: held.is_set() and made[0]() is None)
+            with pytest.raises(openai.RateLimitError, match="too many images"):
+                ask(live, data_url(PNG))
+        first.result()
+    eventually(lambda: live.load() == 0)
+    ask(live, data_url(PNG))
 
 
 def test_a_large_image_is_decoded_only_in_its_turn(live, monkeypatch):
