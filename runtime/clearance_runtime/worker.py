@@ -7,7 +7,6 @@ from functools import wraps
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -31,8 +30,8 @@ from clearance_runtime.loading.heap import trim_heap
 from clearance_runtime.models.build import build_model
 from clearance_runtime.runner.compare import compare
 from clearance_runtime.runner.runner import Runner
-from clearance_runtime.sampling.draw import draw, settings_of
-from clearance_runtime.sampling.params import SamplingParams
+from clearance_runtime.sampling.penalties import table_bytes
+from clearance_runtime.sampling.sampler import warm_up
 from clearance_runtime.speculation.drafter import ModelDrafter, load_drafter
 from clearance_runtime.step import ImageItem, Step, TokenSpan
 from clearance_runtime.vision.encoder import EncoderRunner
@@ -78,6 +77,7 @@ class Worker:
         self.device = open_device(self.plan, rank)
         self.caches = Caches(self.plan.block_size, cache_dtype(self.plan.kv_cache_dtype))
         self.vocab_size: int = Config(config.target.config).text["vocab_size"]
+        self.sampled_vocab_size = 0 if self.plan.pooling or rank else self.vocab_size  # only the first rank samples
         self.drafter: ModelDrafter | None = None
         self.encoder: EncoderRunner | None = None
         self.adapted: AdaptedModel | None = None
@@ -113,7 +113,8 @@ class Worker:
         slots = self.plan.query_len + 1
         request_bytes = blocks * self.caches.block_bytes + slots * self.caches.slot_bytes
         layers = len(list(self.caches))
-        left = self.device.cache_bytes(self.plan, request_bytes, self._largest_step, layers)
+        penalties = table_bytes(self.plan.max_num_seqs, self.sampled_vocab_size)
+        left = self.device.cache_bytes(self.plan, request_bytes, self._largest_step, layers, reserved=penalties)
         left = max(left - self.encoder.reserved_bytes, 0) if self.encoder else left
         if self.shard.size == 1:
             return left
@@ -237,8 +238,7 @@ class Worker:
             span = TokenSpan([0] * length, 0, blocks, min(length, plan.query_len))
             logits, _ = self.execute(Step.of([span] * count))
             assert logits is not None
-            settings = np.array([settings_of(SamplingParams(top_p=0.9))] * len(logits), np.float64)
-            draw(logits.float(), settings, np.zeros(len(logits)))
+            warm_up(logits)
             head_rows = min(count * length, plan.max_num_seqs * plan.query_len)
             self.logits_at(list(range(head_rows)))  # a quantised output head has such kernels too
             if self.drafter:

@@ -85,12 +85,19 @@ class Device:
 
         return TableCapturer()
 
-    def cache_bytes(self, plan: EnginePlan, request_bytes: int, largest_step: Callable[[], None], layers: int) -> int:
-        """What is left for the caches once the weights are loaded. One longest request takes `request_bytes`."""
+    def cache_bytes(
+        self, plan: EnginePlan, request_bytes: int, largest_step: Callable[[], None], layers: int, reserved: int
+    ) -> int:
+        """What is left for the caches once the weights are loaded. One longest request takes `request_bytes`.
+
+        `reserved` bytes are allocated later.
+        """
         limit = limits.memory_limit()
         share = (limit or limits.host_memory()) * plan.gpu_memory_utilization / plan.tensor_parallel_size
         # A profiling run would take a CPU many seconds, so the plan's estimate stands in for it.
         left = max(int(share) - limits.memory_in_use() - CPU_HEADROOM, 0)
+        # Their pages are mapped only as they are used, so they never take the room of the one request.
+        left = max(left - reserved, min(left, request_bytes))
         return left if limit else min(left, max(UNLIMITED_CACHE, request_bytes))
 
 
@@ -119,7 +126,9 @@ class CudaDevice(Device):
 
         return CudaCapturer()
 
-    def cache_bytes(self, plan: EnginePlan, request_bytes: int, largest_step: Callable[[], None], layers: int) -> int:
+    def cache_bytes(
+        self, plan: EnginePlan, request_bytes: int, largest_step: Callable[[], None], layers: int, reserved: int
+    ) -> int:
         _release_unused()
         loaded = torch.cuda.memory_reserved(self.where)
         largest_step()
@@ -128,7 +137,8 @@ class CudaDevice(Device):
         free, _ = torch.cuda.mem_get_info(self.where)
         step_bytes = torch.cuda.memory_reserved(self.where) - loaded
         _release_unused()
-        return bytes_for_caches(plan, Profile(self._total, self._free_at_start, free, step_bytes), layers)
+        profile = Profile(self._total, self._free_at_start, free, step_bytes)
+        return max(bytes_for_caches(plan, profile, layers) - reserved, 0)
 
 
 def _release_unused() -> None:

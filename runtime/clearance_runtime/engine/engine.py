@@ -43,7 +43,7 @@ class Engine:
         self.stats = Stats()
         self.scheduler = Scheduler(self.plan, self.stats)
         self.adapters = Adapters(survey, self.ranks, self.scheduler.adapter_slots)
-        self.sampler = Sampler(self.plan.max_num_seqs)
+        self.sampler = Sampler(self.plan.max_num_seqs, self.ranks.worker.sampled_vocab_size, self.device)
         self._ngrams: NgramDrafting | None = None
         self._drafting: ModelDrafting | None = None
         if (drafter := self.plan.drafter) and drafter.method == "ngram":

@@ -1,9 +1,6 @@
-"""Changes to the logits before sampling: masks, logit_bias, min_tokens and the penalties, in vLLM's order."""
+"""Changes to the logits before sampling: masks, logit_bias and min_tokens. The penalties follow them."""
 
 import math
-from collections import Counter
-from collections.abc import Collection
-from typing import Any
 
 import numpy as np
 import torch
@@ -15,37 +12,14 @@ from clearance_runtime.sampling.transfer import upload
 from clearance_runtime.sequence import Sequence
 
 
-class _Entries:
-    """A value for each of a few tokens in each of a few rows."""
-
-    def __init__(self, vocab_size: int) -> None:
-        self._vocab_size = vocab_size
-        self._places: list[NDArray[np.int64]] = []
-        self._values: list[NDArray[np.float32]] = []
-
-    def __bool__(self) -> bool:
-        return bool(self._places)
-
-    def add(self, row: int, tokens: Collection[int] | NDArray[Any], values: float | NDArray[Any] | list[float]) -> None:
-        ids = tokens if isinstance(tokens, np.ndarray) else np.fromiter(tokens, np.int64, len(tokens))
-        self._places.append(ids + row * self._vocab_size)
-        self._values.append(np.full(len(ids), values, dtype=np.float32))
-
-    def upload(self, device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
-        """Places in the flattened logits, and their values."""
-        places = upload(np.concatenate(self._places), np.int64, device)
-        return places, upload(np.concatenate(self._values), np.float32, device)
-
-
 class Adjustments:
     """Gathered on the host for the whole batch, then applied with a few operations on the device."""
 
     def __init__(self, vocab_size: int) -> None:
         self._vocab_size = vocab_size
         self._masks: dict[int, Mask] = {}
-        self._biases = _Entries(vocab_size)
-        self._repetitions = _Entries(vocab_size)
-        self._penalties = _Entries(vocab_size)
+        self._biased: list[NDArray[np.int64]] = []  # places in the flattened logits
+        self._biases: list[NDArray[np.float32]] = []
 
     def add(self, sequence: Sequence, first_row: int) -> None:
         """Each of the sequence's rows is treated as if the draft tokens before it had been accepted."""
@@ -62,32 +36,13 @@ class Adjustments:
             if sequence.num_output_tokens + offset < params.min_tokens:
                 biases = biases | dict.fromkeys(decoding.stop_token_ids, -math.inf)
             if biases:
-                self._biases.add(row, biases, list(biases.values()))
-
-            penalised = params.presence_penalty or params.frequency_penalty
-            if decoding.prompt_token_set is None and not penalised:
-                continue
-            counts = decoding.output_counts + Counter(sequence.draft[:offset]) if offset else decoding.output_counts
-            if decoding.prompt_token_set is not None:
-                self._repetitions.add(row, decoding.prompt_token_set, params.repetition_penalty)
-                self._repetitions.add(row, counts, params.repetition_penalty)
-            if penalised:
-                times = np.fromiter(counts.values(), np.float32, len(counts))
-                self._penalties.add(row, counts, params.presence_penalty + params.frequency_penalty * times)
+                self._biased.append(row * self._vocab_size + np.fromiter(biases, np.int64, len(biases)))
+                self._biases.append(np.fromiter(biases.values(), np.float32, len(biases)))
 
     def apply(self, logits: torch.Tensor) -> None:
-        flat = logits.view(-1)
         if self._biases:
-            places, biases = self._biases.upload(logits.device)
-            flat.index_add_(0, places, biases)
-        if self._repetitions:
-            # A token in both the prompt and the output is listed twice, and gets the same value both times.
-            places, factors = self._repetitions.upload(logits.device)
-            seen = flat.index_select(0, places)
-            flat.index_copy_(0, places, torch.where(seen > 0, seen / factors, seen * factors))
-        if self._penalties:
-            places, penalties = self._penalties.upload(logits.device)
-            flat.index_add_(0, places, penalties, alpha=-1)
+            places = upload(np.concatenate(self._biased), np.int64, logits.device)
+            logits.view(-1).index_add_(0, places, upload(np.concatenate(self._biases), np.float32, logits.device))
         if self._masks:
             self._apply_masks(logits)
 

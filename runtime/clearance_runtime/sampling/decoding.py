@@ -1,10 +1,8 @@
 """The sampling side of one sequence: what the sampler needs to know of it, and what it has produced."""
 
 import copy
-from collections import Counter, deque
+from collections import deque
 from dataclasses import dataclass
-
-import numpy as np
 
 from clearance_runtime.errors import RequestError
 from clearance_runtime.outputs import TokenLogprobs
@@ -45,26 +43,14 @@ class Decoding:
         self.logit_bias = {
             token: max(-MAX_LOGIT_BIAS, min(MAX_LOGIT_BIAS, bias)) for token, bias in (params.logit_bias or {}).items()
         }
-        self._prompt = prompt
         self.taken = len(prompt)  # how many of the sequence's tokens are not new
-        self.prompt_token_set = np.unique(prompt) if params.repetition_penalty != 1 else None
-        self.adjusts_logits = bool(
-            grammar
-            or allowed is not None
-            or self.logit_bias
-            or params.min_tokens
-            or params.presence_penalty
-            or params.frequency_penalty
-            or params.repetition_penalty != 1
-        )
+        self.adjusts_logits = bool(grammar or allowed is not None or self.logit_bias or params.min_tokens)
         self._plain = not self.adjusts_logits and params.logprobs is None
         self._begin(seed, grammar)
 
     def sibling(self, prompt: list[int], seed: int, grammar: Grammar | None) -> "Decoding":
         """Another of the request's sequences. It shares the tables of tokens, which may be large."""
         other = copy.copy(self)
-        if self.prompt_token_set is not None and prompt is not self._prompt:
-            other._prompt, other.prompt_token_set = prompt, np.unique(prompt)
         other.taken = len(prompt)
         other._begin(seed, grammar)
         return other
@@ -72,7 +58,6 @@ class Decoding:
     def _begin(self, seed: int, grammar: Grammar | None) -> None:
         self.seed = seed
         self.grammar = grammar
-        self.output_counts: Counter[int] = Counter()  # kept only if it adjusts logits
         # For each token of the prompt but its first. They are complete once there is any output.
         self.prompt_logprobs: list[TokenLogprobs] = []
         # Left by the sampler for the tokens that it has just returned.
@@ -97,7 +82,6 @@ class Decoding:
             self._error = ArithmeticError("no token can be sampled, because the model's logits are not finite")
             return "error"
 
-        self.output_counts[token] += 1
         if self.sampled_logprobs:
             self._logprobs.append(self.sampled_logprobs.popleft())
         return "stop" if token in self.stop_token_ids else None

@@ -3,26 +3,31 @@
 import numpy as np
 import torch
 
+from clearance_kernels.ops.draw import NO_TOKEN
 from clearance_runtime.devices.readback import Readback
 from clearance_runtime.sampling.adjustments import Adjustments
 from clearance_runtime.sampling.decoding import decoding_of
-from clearance_runtime.sampling.draw import NO_TOKEN, draw, noise, settings_of
+from clearance_runtime.sampling.draw import draw, noise, settings_of
 from clearance_runtime.sampling.logprobs import TokenLogprobs, log_softmax, read_row, tabulate
+from clearance_runtime.sampling.params import SamplingParams
+from clearance_runtime.sampling.penalties import Penalties
 from clearance_runtime.sampling.transfer import upload
 from clearance_runtime.sequence import Sequence
 
 
 class Sampler:
-    def __init__(self, num_rows: int) -> None:
+    def __init__(self, num_rows: int, vocab_size: int, device: torch.device) -> None:
         self._settings = np.zeros((num_rows, 4))
         self._seeds = np.zeros(num_rows, np.uint64)
         self._particular: set[int] = set()  # the rows whose logits are adjusted or reported
+        self._penalties = Penalties(num_rows, vocab_size, device)
 
     def begin(self, sequence: Sequence) -> None:
         """The sequence has taken its row."""
         decoding, row = decoding_of(sequence), sequence.row
         self._settings[row] = settings_of(decoding.params)
         self._seeds[row] = decoding.seed % 2**64
+        self._penalties.begin(sequence)
         self._particular.discard(row)
         if decoding.adjusts_logits or decoding.params.logprobs is not None:
             self._particular.add(row)
@@ -49,8 +54,17 @@ class Sampler:
                 (each, at) for each, at in zip(sequences, firsts, strict=False) if each.row in self._particular
             ]
             report = _report_and_adjust(logits, particular)
+        if self._penalties.is_among(own_rows):
+            self._penalties.apply(logits, zip(sequences, firsts, strict=False))
         tokens = draw(logits, self._settings[rows], noise(self._seeds[rows], positions))
         return Drawn(tokens, sequences, firsts, report)
+
+
+def warm_up(logits: torch.Tensor) -> None:
+    """Sample at the greatest cost, so that the memory is measured and no request waits for a kernel to compile."""
+    logits = logits.float().contiguous()
+    Penalties(1, logits.shape[1], logits.device).warm_up(logits)
+    draw(logits, np.array([settings_of(SamplingParams(top_p=0.9))] * len(logits)), np.zeros(len(logits)))
 
 
 def _report_and_adjust(logits: torch.Tensor, sequences: list[tuple[Sequence, int]]) -> "_LogprobReport | None":

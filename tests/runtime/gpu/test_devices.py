@@ -93,7 +93,7 @@ def test_no_batch_compiles_a_kernel_after_start_up(tmp_path, save):
         for count, length in ((1, 1), (3, 16), (1, 200), (7, 140)):
             prompts = [[index] * length for index in range(count)]
             llm.reset_prefix_cache()
-            llm.generate(prompts, SamplingParams(max_tokens=1, temperature=0), use_tqdm=False)
+            llm.generate(prompts, SamplingParams(max_tokens=1, top_k=count, presence_penalty=1), use_tqdm=False)
         assert gpu.variants == compiled
 
 

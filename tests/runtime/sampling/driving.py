@@ -15,7 +15,7 @@ def make_sampler(path):
     """Samples as the engine does on the backend of a CPU ("host"), or by the reference that a GPU's kernel follows."""
 
     def sample(logits, sequences):
-        sampler = Sampler(len(sequences))
+        sampler = Sampler(len(sequences), logits.shape[1], logits.device)
         for row, sequence in enumerate(sequences):
             sequence.row = row
             sampler.begin(sequence)

@@ -1,6 +1,7 @@
 import math
 import random
 
+import numpy as np
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -12,11 +13,9 @@ from transformers import (
     TopPLogitsWarper,
 )
 
-from clearance_runtime.sampling.adjustments import Adjustments
 from clearance_runtime.sampling.decoding import take_delta
-from clearance_runtime.sampling.draw import Row
+from clearance_runtime.sampling.draw import noise
 from clearance_runtime.sampling.grammar import mask_of
-from clearance_runtime.sampling.params import SamplingParams
 from tests.runtime.sampling.driving import bigram_table, make_sampler, make_sequence, run
 
 VOCAB = 50
@@ -69,9 +68,9 @@ def test_each_token_is_where_the_noise_falls_in_the_distribution_of_transformers
     sequences = [make_sequence(seed=seed, **each) for seed, each in enumerate(settings)]
     for seed, [token] in enumerate(sampler.sample(logits.clone(), sequences)):
         distribution = reference_distribution(logits[seed], **settings[seed])
-        noise = Row(SamplingParams(), seed, 0).noise
+        [share] = noise(np.array([seed], np.uint64), np.array([0]))
         assert distribution[token] > 0
-        assert distribution[:token].sum() - 1e-5 <= noise <= distribution[: token + 1].sum() + 1e-5
+        assert distribution[:token].sum() - 1e-5 <= share <= distribution[: token + 1].sum() + 1e-5
 
 
 def test_speculation_keeps_the_joint_distribution_of_two_tokens(sampler):
@@ -104,16 +103,14 @@ def test_neither_the_batch_nor_drafts_change_a_seeded_sequence(sampler, settings
     assert take_delta(again) == take_delta(solo)
 
 
-def test_penalties_follow_transformers_and_openai():
+def test_penalties_follow_transformers_and_openai(sampler):
     sequence = make_sequence([1, 2, 2], repetition_penalty=1.5, frequency_penalty=0.25, presence_penalty=0.5)
     for token in (2, 5, 5):
         sequence.tokens.append(token)
         sequence.decoding.accept(sequence)
     sequence.draft = [9]
     logits = TABLE[:2].clone()
-    adjustments = Adjustments(VOCAB)
-    adjustments.add(sequence, 0)
-    adjustments.apply(logits)
+    sampler.sample(logits, [sequence])
 
     for row, output in enumerate(([2, 5, 5], [2, 5, 5, 9])):
         expected = RepetitionPenaltyLogitsProcessor(1.5)(torch.tensor([[1, 2, 2, *output]]), TABLE[row, None].clone())
