@@ -84,7 +84,7 @@ def _weights(case: Case, model: ModelFacts, plan: Plan, tensor: int, weigh: Weig
     own = plan.drafter.quantization if plan.drafter else None
     if case.draft and (draft := weigh(case.draft, element, ranks=ranks, expert_ranks=ranks, quantization=own)):
         weights += Bytes(0, draft.likely)  # it may share the target's embeddings
-    weights += Bytes(0, adapter_bytes(case, element, tensor))
+    weights += Bytes(0, adapter_bytes(case, plan, element, tensor))
     if settings.get("offload_group_size"):
         return Bytes(0, weights.likely // 2)
     offload = settings.get("cpu_offload_gb", 0)

@@ -141,9 +141,11 @@ def test_adapters_get_mounts_and_a_claim_is_listed_once():
     assert volume_at("/mnt/adapters/3", pod, engine) is None
 
 
-def test_an_adapter_is_fetched_at_its_revision(tmp_path):
+@pytest.mark.parametrize("runs", ["vllm", "clearance"])
+def test_an_adapter_is_fetched_at_its_revision(tmp_path, runs):
     """With the real hub client, from a cache that has two revisions."""
-    pod, engine, _ = pod_of(adapters=[{"name": "sql", "source": "org/sql", "revision": "v2"}])
+    pod, engine, _ = pod_of(runs=runs, adapters=[{"name": "sql", "source": "org/sql", "revision": "v2"}])
+    assert {"--enable-lora", "--lora-modules", "sql=/mnt/adapters/0"} <= {*engine["args"]}
     download, check = pod["initContainers"]
     assert (download["image"], check["name"]) == (engine["image"], "check")
     assert volume_at("/mnt/adapters/0", pod, download) == volume_at("/mnt/adapters/0", pod, engine) is not None

@@ -29,6 +29,8 @@ def why_fixed(name: str) -> str | None:
 def adaptable(model: ModelFacts) -> dict[str, Matrix]:
     """By their short names. A head that is tied to the embedding is adapted apart from it, as in PEFT."""
     found = {short_name(matrix.name): matrix for matrix in matrices(model) if not why_fixed(matrix.name)}
+    if EMBEDDING not in found:  # an encoder
+        return {}
     return {HEAD: found[EMBEDDING], **found, **{matrix.name: matrix for matrix in _too_small_to_weigh(model, found)}}
 
 

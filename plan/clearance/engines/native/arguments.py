@@ -127,9 +127,6 @@ def _faults(workload: Workload, settings: Settings, model: str | None) -> Iterat
         message = "Clearance's engine loads from the hub or a folder, not from a URI"
         fix = "copy the model to a claim, and write pvc://CLAIM/PATH; vLLM reads s3:// and gs://"
         yield UNUSED(workload.path("model"), message, fix)
-    if workload.adapters:
-        fix = "set engine.name: vllm, or merge an adapter into the model's weights"
-        yield UNUSED("spec.adapters", "Clearance's engine has no LoRA, and vLLM has", fix)
     if workload.version:
         message = "a version selects a release of vLLM, not of Clearance's engine"
         yield UNUSED(workload.path("version"), message, "remove it, or choose a build with engine.image")

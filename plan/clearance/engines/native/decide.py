@@ -70,7 +70,7 @@ def decide(case: Case, cache_bytes: int | None = None) -> Prediction:
         gpu_memory_utilization=settings.get("gpu_memory_utilization", 0.9),
         drafter=drafter,
         encoder=take(choose_encoder(case, backend, limits.tokens)),
-        lora=None if pooling else take(choose_lora(case, dtype)),
+        lora=None if pooling and settings.get("enable_lora") else take(choose_lora(case, dtype)),
         pooling=pooling,
         memory=Memory(measured_cache_bytes=cache_bytes),
     )

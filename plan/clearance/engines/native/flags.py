@@ -1,6 +1,7 @@
 """The flags of `clearance serve`, in vLLM's spellings. Any other flag is refused."""
 
 from clearance.engines.native.architectures.llama4 import MAX_TILES
+from clearance.engines.native.lora_flags import LORA_ABSENCES, LORA_FLAGS
 from clearance.flags.table import Absence, Flag, FlagTable, switch
 
 _DTYPES = ("auto", "half", "float16", "bfloat16", "float", "float32")
@@ -56,6 +57,7 @@ FLAGS = (
     (Flag("--cudagraph-capture-sizes", "int", nargs="+"), "the sizes to capture, in tokens"),
     (Flag("--max-cudagraph-capture-size", "int"), "the largest size to capture"),
     (Flag("--speculative-config", "json", ["-sc"]), "the method, draft tokens and draft model"),
+    *LORA_FLAGS,
     (Flag("--limit-mm-per-prompt", "json"), 'the most images in a request, such as {"image": 4}'),
     (Flag("--mm-processor-kwargs", "json"), "how images are resized and split"),
     (switch("--language-model-only"), "load no vision encoder"),
@@ -139,6 +141,7 @@ _ABSENCES = {
     "--optimization-level": _NO_COMPILER,
     "compilation_config.mode": _NO_COMPILER,
     "compilation_config.level": _NO_COMPILER,
+    **LORA_ABSENCES,
 }
 
 TABLE = FlagTable("Clearance's engine", (flag for flag, _ in FLAGS), KEYS, explain=_ABSENCES.get)

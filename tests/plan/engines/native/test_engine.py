@@ -29,7 +29,7 @@ def speculative(method, model=None, tokens=2, **more):
         (shapes.MOE, {"parallelism": {"expert": True}}, "engine-parallelism"),
         (shapes.DENSE, {"maxNumSeqs": 64, "maxNumBatchedTokens": 32}, "engine-token-budget"),
         (shapes.DENSE, {"maxNumBatchedTokens": "0k"}, "engine-token-budget"),
-        (shapes.DENSE, {"args": ["--enable-lora"]}, "unknown-flag"),
+        (shapes.DENSE, {"args": ["--enable-sleep-mode"]}, "unknown-flag"),
         (shapes.DENSE, {"args": ["-cc", '{"mode": 3}']}, "unknown-key"),
         (shapes.DENSE, {"args": ["-cc", '{"cudagraph_mode": "NONE"}', "-cc.cudagraph_mm_encoder=0"]}, "flag-replaced"),
         (shapes.DENSE, {"args": ["--enable-auto-tool-choice"]}, "invalid-value"),

@@ -143,8 +143,4 @@ def test_what_cannot_be_honoured_is_refused(serve, adapter):
 def test_a_revision_is_not_fetched_from_modelscope(serve):
     pod = {"env": [{"name": "VLLM_USE_MODELSCOPE", "value": "true"}]}
     denied(serve(SQL | {"revision": "v2"}, pod=pod), "setting-conflict")
-
-
-def test_our_engine_names_vllm():
-    assert "vllm" in denied(ours(adapters=[SQL]), "engine-setting-unused").fix
     assert ours(engine=VLLM, adapters=[SQL]).admitted
