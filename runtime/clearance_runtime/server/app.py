@@ -16,6 +16,11 @@ from starlette.middleware.cors import CORSMiddleware
 from clearance_runtime.errors import RequestError
 from clearance_runtime.prepare import Preparer
 from clearance_runtime.server import protocol
+from clearance_runtime.server.apis.messages.request import CountTokensRequest, MessagesRequest
+from clearance_runtime.server.apis.messages.writer import MessageWriter
+from clearance_runtime.server.apis.reply import TranslatedReply
+from clearance_runtime.server.apis.responses.request import ResponsesRequest
+from clearance_runtime.server.apis.responses.writer import ResponseWriter
 from clearance_runtime.server.chat import ChatReply, conversation_prompt
 from clearance_runtime.server.completions import CompletionReply
 from clearance_runtime.server.engine_client import EngineClient
@@ -28,7 +33,6 @@ from clearance_runtime.server.protocol import MAX_ID_LENGTH
 from clearance_runtime.server.reply import Json, Reply
 from clearance_runtime.server.response import GenerationResponse
 from clearance_runtime.server.workers import Workers, lane_for
-from clearance_runtime.text.messages import has_images
 
 Result = TypeVar("Result")
 Parsed = TypeVar("Parsed", bound=protocol.Body)
@@ -37,6 +41,9 @@ Asked = TypeVar("Asked", bound=protocol.GenerationRequest)
 _BODIES: dict[str, type[protocol.Body]] = {
     "/v1/completions": protocol.CompletionRequest,
     "/v1/chat/completions": protocol.ChatRequest,
+    "/v1/responses": ResponsesRequest,
+    "/v1/messages": MessagesRequest,
+    "/v1/messages/count_tokens": CountTokensRequest,
     "/tokenize": protocol.TokenizeRequest,
     "/detokenize": protocol.DetokenizeRequest,
 }
@@ -86,6 +93,18 @@ class Routes:
     async def chat_completions(self, request: Request) -> Response:
         return await self._generate(request, protocol.ChatRequest, ChatReply)
 
+    async def responses(self, request: Request) -> Response:
+        return await self._generate(request, ResponsesRequest, partial(TranslatedReply, ResponseWriter))
+
+    async def stored_response(self) -> Response:
+        raise ApiError(404, "this server stores nothing, so of the Responses API it has only POST /v1/responses")
+
+    async def messages(self, request: Request) -> Response:
+        return await self._generate(request, MessagesRequest, partial(TranslatedReply, MessageWriter))
+
+    async def count_tokens(self, request: Request) -> Response:
+        return await self._prepare(request, CountTokensRequest, self._count_tokens)
+
     async def tokenize(self, request: Request) -> Response:
         return await self._prepare(request, protocol.TokenizeRequest, self._tokenize)
 
@@ -113,11 +132,14 @@ class Routes:
 
         def parse_and_work() -> tuple[Result] | Parsed:
             parsed = protocol.parse(kind, body, self._metrics.ignored_fields)
-            messages = parsed.messages if isinstance(parsed, protocol.Conversation) else []
-            return parsed if any(has_images(message.content) for message in messages) else (work(parsed),)
+            return parsed if parsed.has_images() else (work(parsed),)
 
         outcome = await self._workers.run(lane_for(body), parse_and_work)
         return outcome[0] if isinstance(outcome, tuple) else await self._workers.run("images", partial(work, outcome))
+
+    def _count_tokens(self, request: CountTokensRequest) -> Response:
+        self._served(request.model)
+        return _json({"input_tokens": len(conversation_prompt(request.chat, self._preparer).token_ids)})
 
     def _tokenize(self, request: protocol.TokenizeRequest) -> Response:
         self._served(request.model)
@@ -186,6 +208,12 @@ def make_app(ready: Ready, engine: EngineClient, preparer: Preparer, metrics: Me
     app.get("/v1/models/{name:path}")(routes.model)
     app.post("/v1/completions")(routes.completions)
     app.post("/v1/chat/completions")(routes.chat_completions)
+    app.post("/v1/responses")(routes.responses)
+    app.api_route("/v1/responses/{_:path}", methods=["GET", "POST", "DELETE"], include_in_schema=False)(
+        routes.stored_response
+    )
+    app.post("/v1/messages")(routes.messages)
+    app.post("/v1/messages/count_tokens")(routes.count_tokens)
     app.post("/tokenize")(routes.tokenize)
     app.post("/detokenize")(routes.detokenize)
     for kind in (ApiError, RequestError, HTTPException, Exception):
@@ -196,8 +224,8 @@ def make_app(ready: Ready, engine: EngineClient, preparer: Preparer, metrics: Me
     return app
 
 
-async def _on_error(_: Request, error: Exception) -> Response:
-    return error_response(error)
+async def _on_error(request: Request, error: Exception) -> Response:
+    return error_response(error, request.scope)
 
 
 def _json(content: Json) -> Response:

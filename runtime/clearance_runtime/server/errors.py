@@ -81,20 +81,18 @@ def responses_error(failure: Failure) -> dict[str, Any]:
 
 def messages_error(failure: Failure) -> dict[str, Any]:
     message = f"prompt is too long: {failure.message}" if failure.is_too_long else failure.message
-    kind = _ANTHROPIC_TYPES.get(failure.status, "invalid_request_error")
-    return {"type": "error", "error": {"type": kind, "message": message}}
-
-
-def error_body(error: Exception) -> dict[str, Any]:
-    return chat_error(describe(error))
+    error: dict[str, Any] = {"type": _ANTHROPIC_TYPES.get(failure.status, "invalid_request_error"), "message": message}
+    if failure.param == "thread":  # at this code, Anthropic's clients go on without one
+        error["details"] = {"error_code": "thread_unsupported_request"}
+    return {"type": "error", "error": error}
 
 
 _SHAPES = {"/v1/responses": responses_error, "/v1/messages": messages_error}
 
 
-def error_response(error: Exception, scope: Scope | None = None) -> Response:
+def error_response(error: Exception, scope: Scope) -> Response:
     """In the shape of the API that the request's path belongs to."""
-    path = scope["path"].removeprefix(scope.get("root_path", "")) if scope else ""
+    path = scope["path"].removeprefix(scope.get("root_path", ""))
     shape = next((each for start, each in _SHAPES.items() if path.startswith(start)), chat_error)
     failure = describe(error)
     headers = error.headers if isinstance(error, HTTPException) else _HEADERS.get(failure.status)

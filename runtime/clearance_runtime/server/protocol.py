@@ -11,6 +11,7 @@ from clearance_runtime.errors import RequestError
 from clearance_runtime.sampling.params import MAX_LISTED_TOKENS
 from clearance_runtime.server.fields import IgnoredFields, unknown_fields
 from clearance_runtime.text.json_size import check_size
+from clearance_runtime.text.messages import has_images
 
 MAX_MESSAGES = 4096
 MAX_TOOLS = 512
@@ -59,6 +60,13 @@ class OpenPart(Part):
 
 class Body(OpenPart):
     model: str | None = None
+
+    def has_images(self) -> bool:
+        return False
+
+    def unheeded(self) -> list[str]:
+        """What it asks for in vain. Common clients always do, so that is logged and counted, and not refused."""
+        return []
 
 
 class StreamOptions(OpenPart):
@@ -173,6 +181,9 @@ class Conversation(Body):
     documents: Items[Document] | None = None
     reasoning_effort: str | None = None
 
+    def has_images(self) -> bool:
+        return any(has_images(message.content) for message in self.messages)
+
 
 class ChatRequest(GenerationRequest, Conversation):
     messages: Items[ChatMessage] = Field(min_length=1, max_length=MAX_MESSAGES)
@@ -209,7 +220,9 @@ def parse(kind: type[AnyBody], body: bytes, ignored: IgnoredFields) -> AnyBody:
     if not isinstance(given, dict):
         raise RequestError("the body must be a JSON object")
     ignored.note(unknown_fields(given, kind.model_fields))
-    return validate(kind, given)
+    parsed = validate(kind, given)
+    ignored.note(parsed.unheeded())
+    return parsed
 
 
 def validate(kind: type[AnyBody], given: dict[str, Any]) -> AnyBody:

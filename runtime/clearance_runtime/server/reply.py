@@ -6,12 +6,15 @@ from abc import ABC, abstractmethod
 from dataclasses import fields
 from typing import Any, ClassVar
 
+from pydantic_core import to_json
+
 from clearance_runtime.engine.job import Job
 from clearance_runtime.errors import RequestError
 from clearance_runtime.prepare import Preparer, Prompt
 from clearance_runtime.sampling.decoding import Delta
 from clearance_runtime.sampling.params import SamplingParams, StructuredOutputsParams
 from clearance_runtime.sampling.transcript import Transcript
+from clearance_runtime.server.errors import chat_error, describe
 from clearance_runtime.server.protocol import GenerationRequest, ResponseFormat, StreamOptions
 from clearance_runtime.text.truncation import Truncation
 
@@ -37,6 +40,7 @@ class Reply(ABC):
     id_prefix: ClassVar[str]
     whole_object: ClassVar[str]
     chunk_object: ClassVar[str]
+    stream_end: ClassVar[bytes] = b"data: [DONE]\n\n"
 
     job: Job
 
@@ -93,6 +97,12 @@ class Reply(ABC):
 
     def closing_chunks(self) -> list[Json]:
         return [self._chunk([], with_usage=True)] if self._final_usage else []
+
+    def failure_chunks(self, error: Exception) -> list[Json]:
+        return [chat_error(describe(error))]
+
+    def encode(self, chunk: Json) -> bytes:
+        return b"data: " + to_json(chunk) + b"\n\n"
 
     def _truncation(self, default_max_tokens: int) -> Truncation | None:
         """-1 keeps as much as leaves room for the reply."""

@@ -8,7 +8,7 @@ from starlette.types import Receive, Scope, Send
 
 from clearance_runtime.sampling.decoding import Delta
 from clearance_runtime.server.engine_client import EngineClient, Generation
-from clearance_runtime.server.errors import error_body, error_response
+from clearance_runtime.server.errors import error_response
 from clearance_runtime.server.gate import Capacity
 from clearance_runtime.server.reply import Json, Reply
 
@@ -45,7 +45,7 @@ class GenerationResponse(Response):
         except _ClientLeft:
             pass
         except Exception as error:
-            await error_response(error)(scope, receive, send)
+            await error_response(error, scope)(scope, receive, send)
         finally:
             watcher.cancel()
             self._engine.release(self._generation)
@@ -70,15 +70,14 @@ class GenerationResponse(Response):
                     pending += self._reply.chunks(index, delta)
                 if not self._generation.unfinished:
                     break
-                await send({"type": "http.response.body", "body": _events(pending), "more_body": True})
+                await send({"type": "http.response.body", "body": self._events(pending), "more_body": True})
                 pending = []
             pending += self._reply.closing_chunks()
         except _ClientLeft:
             return
         except Exception as error:
-            pending.append(error_body(error))
-        await send({"type": "http.response.body", "body": _events(pending) + b"data: [DONE]\n\n"})
+            pending += self._reply.failure_chunks(error)
+        await send({"type": "http.response.body", "body": self._events(pending) + self._reply.stream_end})
 
-
-def _events(chunks: list[Json]) -> bytes:
-    return b"".join(b"data: " + to_json(chunk) + b"\n\n" for chunk in chunks)
+    def _events(self, chunks: list[Json]) -> bytes:
+        return b"".join(map(self._reply.encode, chunks))

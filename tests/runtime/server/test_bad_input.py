@@ -13,6 +13,7 @@ from tests.runtime.text.vocabularies import END
 
 COMPLETIONS, CHAT = "/v1/completions", "/v1/chat/completions"
 VALID = {COMPLETIONS: {"prompt": "Hi", "max_tokens": 2}, CHAT: {"messages": HELLO, "max_tokens": 2}}
+VALID |= {"/v1/messages": VALID[CHAT], "/v1/messages/count_tokens": VALID[CHAT], "/v1/responses": {"input": "Hi"}}
 TOOL = {"type": "function", "function": {"name": "f"}}
 NAN = float("nan")
 
@@ -169,13 +170,16 @@ def test_a_body_that_never_comes_gets_a_408(live, monkeypatch):
     assert status_line(live, "Content-Length: 5\r\n\r\n{") == "408"
 
 
-def test_schemathesis_finds_no_server_error(folder):
+@pytest.mark.parametrize("translated", [False, pytest.param(True, marks=pytest.mark.exhaustive)])
+def test_schemathesis_finds_no_server_error(folder, translated):
     parsers = {"enable_auto_tool_choice": True, "tool_call_parser": "hermes", "reasoning_parser": "qwen3"}
     with live_server(folder, override_generation_config={"max_new_tokens": 4}, **parsers) as server:
         schema = schemathesis.openapi.from_url(f"{server.url}/openapi.json")
         operations = [result.ok() for result in schema.get_all_operations()]
         assert len(operations) >= 13
         for operation in operations:
+            if operation.path.startswith(("/v1/messages", "/v1/responses")) != translated:
+                continue
             statuses = fuzz(server, operation)
             assert max(statuses) < 500
             assert 200 in statuses or "{" in operation.path, operation.label

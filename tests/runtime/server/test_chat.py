@@ -1,6 +1,5 @@
 """Chat, through a model whose weights spell out one reply: a thought, some words and two tool calls."""
 
-import itertools
 import json
 import re
 from typing import Literal
@@ -9,12 +8,10 @@ import jsonschema
 import openai
 import pydantic
 import pytest
-import torch
 from openai.lib.streaming.chat import ChatCompletionStreamState
 
-from clearance_runtime.text.tokenizer import Tokenizer
-from tests.runtime.checkpoints import save_tiny
 from tests.runtime.server.live import HELLO, MODEL, live_server
+from tests.runtime.server.scripted import save_scripted
 from tests.runtime.text.vocabularies import save_byte_tokenizer
 
 ANSWER = ["Let me look.", "<tool_", 'call>{"name": "weather", "arguments": {"city": ', '"Tromsø"}}</tool', "_call>\n"]
@@ -38,15 +35,7 @@ CALLS = [("weather", {"city": "Tromsø"}), ("time", {})]
 @pytest.fixture(scope="module")
 def scripted(tmp_path_factory):
     folder = save_byte_tokenizer(tmp_path_factory.mktemp("scripted"), ["Hmm, ", "tools.", *ANSWER])
-    model = save_tiny(folder, vocab_size=272, max_position_embeddings=2048)
-    tokenizer = Tokenizer(folder)
-    with torch.no_grad():
-        for name, weight in model.named_parameters():
-            weight.fill_(1 if "norm" in name else 0)
-        for state, (word, following) in enumerate(itertools.pairwise(SCRIPT)):
-            model.model.embed_tokens.weight[tokenizer.encode(word), state] = 1
-            model.lm_head.weight[tokenizer.encode(following), state] = 5
-    model.save_pretrained(folder)
+    save_scripted(folder, SCRIPT)
     parsers = {"enable_auto_tool_choice": True, "tool_call_parser": "hermes", "reasoning_parser": "qwen3"}
     with live_server(folder, speculative_config={"method": "ngram", "num_speculative_tokens": 2}, **parsers) as server:
         yield server

@@ -24,14 +24,15 @@ def smollm_folder():
     return fetch_configs(SMOLLM)
 
 
-def save_byte_tokenizer(folder, words=()):
-    """A token for each byte, then <|end|>, <|start|>, <think>, </think> and `words`."""
+def save_byte_tokenizer(folder, words=(), special_words=()):
+    """A token for each byte, then <|end|>, <|start|>, <think>, </think>, `words` and `special_words`."""
     alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
     tokenizer = Tokenizer(models.BPE({char: index for index, char in enumerate(alphabet)}, []))
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = decoders.ByteLevel()
     tokenizer.add_special_tokens(["<|end|>", "<|start|>", "<think>", "</think>"])
     tokenizer.add_tokens(list(words))
+    tokenizer.add_special_tokens(list(special_words))
     return _save(folder, tokenizer, eos_token="<|end|>", chat_template=CHAT_TEMPLATE)
 
 

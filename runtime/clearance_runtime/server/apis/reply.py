@@ -2,6 +2,8 @@
 
 import uuid
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import TypeVar
 
 from pydantic_core import to_json
 
@@ -9,24 +11,33 @@ from clearance_runtime.prepare import Preparer, Prompt
 from clearance_runtime.sampling.decoding import Delta
 from clearance_runtime.sampling.params import StructuredOutputsParams
 from clearance_runtime.server.apis.blocks import Block, Blocks, Change
-from clearance_runtime.server.apis.request import Json
+from clearance_runtime.server.apis.request import ForeignRequest, Json
 from clearance_runtime.server.apis.writer import Progress, Writer
 from clearance_runtime.server.chat import ChatReply
-from clearance_runtime.server.protocol import ChatRequest
 from clearance_runtime.text import reasoning
 
-MakeWriter = Callable[[str, str, list[Block], Progress], Writer]
+Foreign = TypeVar("Foreign", bound=ForeignRequest)
 
 
 class TranslatedReply(ChatReply):
     stream_end = b""
 
-    def __init__(self, make_writer: MakeWriter, request: ChatRequest, preparer: Preparer, model_name: str) -> None:
-        self._asked_tokens = request.max_completion_tokens or request.max_tokens
-        super().__init__(request, preparer, model_name)
+    def __init__(
+        self,
+        make_writer: Callable[[Foreign, str, str, list[Block], Progress], Writer],
+        request: Foreign,
+        preparer: Preparer,
+        model_name: str,
+    ) -> None:
+        self._asked_tokens = request.chat.max_completion_tokens or request.chat.max_tokens
+        with request.naming_own_fields():
+            super().__init__(request.chat, preparer, model_name)
+        if grammar := self.job.grammar:  # the engine may yet refuse it
+            self.job = replace(self.job, grammar=replace(grammar, param=request.own_name(grammar.param)))
         self._blocks = Blocks()
         self._progress = Progress(prompt_tokens=len(self._prompt.token_ids))
-        self._writer = make_writer(request.request_id or uuid.uuid4().hex, model_name, self._blocks.all, self._progress)
+        reply_id = request.request_id or uuid.uuid4().hex
+        self._writer = make_writer(request, reply_id, model_name, self._blocks.all, self._progress)
         self._thought_end = preparer.need_tokenizer("messages").token_id(reasoning.CLOSING)
         self._may_think = self._prompt.thinking != "no"
         self._is_open = False

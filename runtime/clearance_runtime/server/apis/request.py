@@ -3,41 +3,16 @@
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Annotated, Any, ClassVar, Literal
+from functools import cached_property
+from typing import Any, ClassVar, Literal
 
-import pydantic_core
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from clearance_runtime.errors import RequestError
+from clearance_runtime.server.apis.parts import ChatOnly
 from clearance_runtime.server.protocol import ChatRequest, GenerationRequest, validate
 
 Json = dict[str, Any]
-
-
-def refused(reason: str, *off: object) -> BeforeValidator:
-    """For a field that asks for what we lack, unless it has one of the values that leave that off."""
-
-    def check(given: object) -> None:
-        if given not in off:
-            raise pydantic_core.PydanticCustomError("refused", reason)
-
-    return BeforeValidator(check)
-
-
-def text_as(kind: str) -> BeforeValidator:
-    """A string stands for a list of one part."""
-    return BeforeValidator(lambda given: [{"type": kind, "text": given}] if isinstance(given, str) else given)
-
-
-def typed_as(kind: str) -> BeforeValidator:
-    """The type of an object that gives none."""
-    return BeforeValidator(
-        lambda given: given | {"type": kind} if isinstance(given, dict) and not given.get("type") else given
-    )
-
-
-Unsupported = Annotated[None, refused("this parameter is not supported", [], {})]
-ChatOnly = Annotated[None, refused("only /v1/chat/completions has this", False, 0)]
 
 
 class ForeignRequest(GenerationRequest):
@@ -56,11 +31,15 @@ class ForeignRequest(GenerationRequest):
     def chat_fields(self) -> Json:
         """The fields of the chat request that are spelt in another way here."""
 
-    @abstractmethod
-    def unheeded(self) -> list[str]:
-        """What the request asks for in vain. Common clients always do, so it is logged and counted, not refused."""
+    def has_images(self) -> bool:
+        return self.chat.has_images()
 
-    def to_chat(self) -> ChatRequest:
+    def own_name(self, field: str) -> str:
+        """Of a field of the chat request, unless the client itself has used that."""
+        return self.own_names.get(field, field) if getattr(self, field, None) is None else field
+
+    @cached_property
+    def chat(self) -> ChatRequest:
         shared = (self.model_fields_set & GenerationRequest.model_fields.keys()) - {"stream_options"}
         fields = {name: value for name, value in self.chat_fields().items() if value is not None}
         if both := sorted(shared & fields.keys()):
@@ -75,8 +54,8 @@ class ForeignRequest(GenerationRequest):
         except RequestError as error:
             param = error.param or ""
             field = param.partition("[")[0].partition(".")[0]
-            if field in self.own_names and getattr(self, field, None) is None:
-                error.param, message = self.own_names[field], str(error)
+            if (own := self.own_name(field)) != field:
+                message = str(error)
                 rest = message.removeprefix(param) if message.startswith(param) else f": {message}"
-                error.args = (error.param + rest,)
+                error.param, error.args = own, (own + rest,)
             raise

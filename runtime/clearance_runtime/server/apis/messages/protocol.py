@@ -4,11 +4,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from clearance_runtime.server.apis.request import Json, Unsupported, refused, text_as, typed_as
-from clearance_runtime.server.protocol import MAX_NAME_LENGTH, Items, OpenPart, Part, Schema
-
-BY_TYPE = Field(discriminator="type")
-Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH)]
+from clearance_runtime.server.apis.parts import ByType, Name, Unsupported, refused, text_as, typed_as
+from clearance_runtime.server.apis.request import Json
+from clearance_runtime.server.protocol import Items, OpenPart, Part, Schema
 
 
 class TextBlock(OpenPart):
@@ -29,7 +27,7 @@ class UrlSource(OpenPart):
 
 class ImageBlock(OpenPart):
     type: Literal["image"]
-    source: Annotated[Base64Source | UrlSource, BY_TYPE]
+    source: ByType[Base64Source | UrlSource]
 
 
 class TextSource(OpenPart):
@@ -56,7 +54,7 @@ ResultContent = TextBlock | ImageBlock | DocumentBlock | ToolReferenceBlock
 class ToolResultBlock(OpenPart):
     type: Literal["tool_result"]
     tool_use_id: str
-    content: Annotated[Items[Annotated[ResultContent, BY_TYPE]], text_as("text")] = []
+    content: Annotated[Items[ByType[ResultContent]], text_as("text")] = Field([])
     is_error: bool = False
 
 
@@ -78,11 +76,11 @@ class ClientTool(OpenPart):
     name: Name
     description: str | None = None
     input_schema: Schema
-    input_examples: Items[Json] = []
+    input_examples: Items[Json] = Field([])
     defer_loading: bool = False
 
 
-AnyTool = Annotated[ClientTool, BY_TYPE, typed_as("custom")]
+AnyTool = Annotated[ByType[ClientTool], typed_as("custom")]
 
 
 class NamedTool(OpenPart):
@@ -97,19 +95,17 @@ class DefinedTool(OpenPart):
 
 class ToolChangeBlock(OpenPart):
     type: Literal["tool_addition", "tool_removal"]
-    tool: Annotated[NamedTool | DefinedTool, BY_TYPE]
+    tool: ByType[NamedTool | DefinedTool]
 
 
 class UserTurn(OpenPart):
     role: Literal["user"]
-    content: Annotated[
-        Items[Annotated[TextBlock | ImageBlock | DocumentBlock | ToolResultBlock, BY_TYPE]], text_as("text")
-    ]
+    content: Annotated[Items[ByType[TextBlock | ImageBlock | DocumentBlock | ToolResultBlock]], text_as("text")]
 
 
 class AssistantTurn(OpenPart):
     role: Literal["assistant"]
-    content: Annotated[Items[Annotated[TextBlock | ThinkingBlock | ToolUseBlock, BY_TYPE]], text_as("text")]
+    content: Annotated[Items[ByType[TextBlock | ThinkingBlock | ToolUseBlock]], text_as("text")]
 
 
 class OutputSchema(Part):
@@ -124,7 +120,7 @@ class OutputConfig(Part):
 
 class SystemTurn(OpenPart):
     role: Literal["system"]
-    content: Annotated[Items[Annotated[TextBlock | ToolChangeBlock, BY_TYPE]], text_as("text")] = []
+    content: Annotated[Items[ByType[TextBlock | ToolChangeBlock]], text_as("text")] = Field([])
     clear_at: Literal["next_user_message", "never"] = "never"
     output_config: Unsupported = None
 
@@ -152,4 +148,4 @@ class ContextEdit(Part):
 
 
 class ContextManagement(Part):
-    edits: Items[ContextEdit] = []
+    edits: Items[ContextEdit] = Field([])

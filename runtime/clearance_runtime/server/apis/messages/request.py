@@ -9,7 +9,8 @@ from pydantic import Field
 from clearance_runtime.errors import RequestError
 from clearance_runtime.server.apis.messages import protocol
 from clearance_runtime.server.apis.messages.signature import thought_in
-from clearance_runtime.server.apis.request import ForeignRequest, Json, Unsupported, refused, text_as
+from clearance_runtime.server.apis.parts import Unsupported, refused, text_as
+from clearance_runtime.server.apis.request import ForeignRequest, Json
 from clearance_runtime.server.apis.turns import Turns, function_tool, image_part, text_part
 from clearance_runtime.server.protocol import MAX_MESSAGES, MAX_TOOLS, Items
 
@@ -21,7 +22,7 @@ class CountTokensRequest(ForeignRequest):
     own_names: ClassVar = {"stop": "stop_sequences", "response_format": "output_config.format"}
 
     messages: Items[protocol.Turn] = Field(min_length=1, max_length=MAX_MESSAGES)
-    system: Annotated[Items[protocol.TextBlock], text_as("text")] = []
+    system: Annotated[Items[protocol.TextBlock], text_as("text")] = Field([])
     tools: Items[protocol.AnyTool] = Field([], max_length=MAX_TOOLS)
     tool_choice: protocol.ToolUseChoice = protocol.ToolUseChoice(type="auto")
     stop_sequences: Items[str] | None = None
@@ -42,7 +43,7 @@ class CountTokensRequest(ForeignRequest):
 
     def chat_fields(self) -> Json:
         messages, schema = self._messages(), self.output_config.format or self.output_format
-        is_prefill = self.messages[-1].role == "assistant" and bool(self.messages[-1].content)
+        is_prefill = bool(messages) and messages[-1]["role"] == "assistant"
         if is_prefill and "tool_calls" in messages[-1]:
             raise RequestError("messages: a tool_use block must be followed by its tool_result", "messages")
         return {

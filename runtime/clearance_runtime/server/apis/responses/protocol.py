@@ -3,14 +3,12 @@
 from typing import Annotated, Any, Literal
 
 import pydantic_core
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Discriminator, Field, Tag
 
-from clearance_runtime.server.apis.request import refused, text_as
-from clearance_runtime.server.protocol import MAX_NAME_LENGTH, MAX_TOOLS, Items, OpenPart, Part, Schema
+from clearance_runtime.server.apis.parts import ByType, Name, refused, text_as
+from clearance_runtime.server.protocol import MAX_TOOLS, Items, OpenPart, Part, Schema
 
 STATELESS = "this server stores nothing"
-BY_TYPE = Field(discriminator="type")
-Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH)]
 
 
 class InputText(OpenPart):
@@ -29,7 +27,7 @@ class InputImage(OpenPart):
     image_url: str
 
 
-Content = Annotated[Items[Annotated[InputText | Refusal | InputImage, BY_TYPE]], text_as("input_text")]
+Content = Annotated[Items[ByType[InputText | Refusal | InputImage]], text_as("input_text")]
 
 
 class MessageItem(OpenPart):
@@ -44,8 +42,8 @@ class ReasoningText(OpenPart):
 
 class ReasoningItem(OpenPart):
     type: Literal["reasoning"]
-    content: Items[ReasoningText] = []
-    summary: Items[ReasoningText] = []
+    content: Items[ReasoningText] = Field([])
+    summary: Items[ReasoningText] = Field([])
 
 
 class CallItem(OpenPart):
@@ -82,7 +80,7 @@ def _typed_item(given: Any) -> Any:
 
 Item = MessageItem | ReasoningItem | FunctionCallItem | CustomCallItem | CallOutputItem
 Input = Annotated[
-    Items[Annotated[Item, BY_TYPE, BeforeValidator(_typed_item)]],
+    Items[Annotated[ByType[Item], BeforeValidator(_typed_item)]],
     BeforeValidator(lambda given: [{"role": "user", "content": given}] if isinstance(given, str) else given),
 ]
 
@@ -114,7 +112,7 @@ class Namespace(OpenPart):
     type: Literal["namespace"]
     name: Name
     description: str = ""
-    tools: Items[Annotated[FunctionTool | CustomTool, BY_TYPE]] = Field(max_length=MAX_TOOLS)
+    tools: Items[ByType[FunctionTool | CustomTool]] = Field(max_length=MAX_TOOLS)
 
 
 class WebSearch(OpenPart):
@@ -123,7 +121,7 @@ class WebSearch(OpenPart):
     type: Literal["web_search"]
 
 
-AnyTool = Annotated[FunctionTool | CustomTool | Namespace | WebSearch, BY_TYPE]
+AnyTool = ByType[FunctionTool | CustomTool | Namespace | WebSearch]
 
 
 class NamedChoice(OpenPart):
@@ -138,7 +136,11 @@ class AllowedTools(Part):
     tools: Items[NamedChoice]
 
 
-ToolChoice = Literal["none", "auto", "required"] | Annotated[NamedChoice | AllowedTools, BY_TYPE]
+ToolChoice = Annotated[
+    Annotated[Literal["none", "auto", "required"], Tag("a word")]
+    | Annotated[ByType[NamedChoice | AllowedTools], Tag("an object")],
+    Discriminator(lambda given: "a word" if isinstance(given, str) else "an object"),
+]
 
 
 class PlainFormat(Part):
@@ -154,7 +156,7 @@ class SchemaFormat(Part):
 
 
 class TextOptions(Part):
-    format: Annotated[PlainFormat | SchemaFormat, BY_TYPE] = PlainFormat(type="text")
+    format: ByType[PlainFormat | SchemaFormat] = PlainFormat(type="text")
     verbosity: Literal["low", "medium", "high"] | None = None
 
 

@@ -9,7 +9,8 @@ import pydantic_core
 from pydantic import Field
 
 from clearance_runtime.errors import RequestError
-from clearance_runtime.server.apis.request import ChatOnly, ForeignRequest, Json, Unsupported, refused
+from clearance_runtime.server.apis.parts import ChatOnly, Unsupported, refused
+from clearance_runtime.server.apis.request import ForeignRequest, Json
 from clearance_runtime.server.apis.responses import protocol
 from clearance_runtime.server.apis.turns import Turns, function_tool, image_part, text_part
 from clearance_runtime.server.protocol import MAX_MESSAGES, MAX_TOOLS, Items
@@ -43,8 +44,8 @@ class ResponsesRequest(ForeignRequest):
     parallel_tool_calls: bool = True
     text: protocol.TextOptions = protocol.TextOptions()
     reasoning: protocol.ReasoningOptions = protocol.ReasoningOptions()
-    include: Items[str] = []
-    metadata: dict[str, str] = {}
+    include: Items[str] = Field([])
+    metadata: dict[str, str] = Field({})
     truncation: Literal["disabled"] = "disabled"
     context_management: Unsupported = None
     moderation: Unsupported = None
