@@ -1,17 +1,31 @@
 # mypy: allow-untyped-decorators
-"""The recurrences of a gated delta net. The convolution runs on all tokens at once, the delta rule token by token."""
+"""The recurrences of a gated delta net. The convolution runs on all tokens at once.
 
+The delta rule goes through prompts in chunks, and token by token where it decodes or keeps each draft's state.
+"""
+
+import torch
 import triton
 import triton.language as tl
 from torch import Tensor
 
-from clearance_kernels.gpu.sizing import ceil_div, power_of_two
+from clearance_kernels.gpu.delta_chunks import (
+    SHORT,
+    last_in_chunks,
+    log_fading,
+    prepare_chunks_kernel,
+    scan_chunks_kernel,
+)
+from clearance_kernels.gpu.sizing import ceil_div, multiprocessors, power_of_two
 from clearance_kernels.metadata import StateMetadata, require
 from clearance_kernels.ops.recurrent import NORM_EPS, causal_conv, delta_rule
 
 _TILE_CHANNELS = 1024
 _TILE_REQUESTS = 256
 _TILE_VALUES = 16  # so that one warp holds a program's memory, and no token waits at a barrier
+_TILE_SCANNED = 32  # values
+_SCANS_PER_MULTIPROCESSOR = 8
+_SMALLEST_DOT = 16
 
 
 @triton.jit(do_not_specialize=["query_starts", "read_slots", "write_slots", "requests"])
@@ -123,21 +137,22 @@ def delta_rule_kernel(
     is_key, is_value = keys < KEY_DIM, values < VALUE_DIM
     inside = is_key[:, None] & is_value[None, :]
     own = (head * KEY_DIM + keys[:, None]) * VALUE_DIM + values[None, :]
+    start, end = tl.load(query_starts + request), tl.load(query_starts + request + 1)
     slot = tl.load(read_slots + request).to(tl.int64)
+    if end - start > SHORT:  # go on from where the chunks ended
+        start = last_in_chunks(write_slots, start, end) + 1
+        slot = tl.load(write_slots + start - 1).to(tl.int64)
+    if start == end:
+        return
     memory = tl.zeros((TILE_KEYS, TILE_VALUES), tl.float32)
     if slot >= 0:
         memory = tl.load(states + slot * HEADS * KEY_DIM * VALUE_DIM + own, inside, 0.0)
-    rate, step_bias = tl.load(decay + head), tl.load(decay + HEADS + head)
-
-    start = tl.load(query_starts + request).to(tl.int64)
-    end = tl.load(query_starts + request + 1).to(tl.int64)
-    for token in range(start, end):
+    for token in range(start.to(tl.int64), end.to(tl.int64)):
         query = _load_unit(q + token * q_stride + head // SHARING * q_head_stride + keys, is_key, EPS)
         key = _load_unit(k + token * k_stride + head // SHARING * k_head_stride + keys, is_key, EPS)[:, None]
         value = tl.load(v + token * v_stride + head * v_head_stride + values, is_value, 0.0).to(tl.float32)
         moved = tl.sigmoid(tl.load(gates + token * gates_stride + head).to(tl.float32))
-        step = tl.load(gates + token * gates_stride + step_offset + head).to(tl.float32) + step_bias
-        memory *= tl.exp(-rate * (tl.maximum(step, 0.0) + tl.log(1 + tl.exp(-tl.abs(step)))))
+        memory *= tl.exp(log_fading(tl.load(gates + token * gates_stride + step_offset + head), decay, head, HEADS))
         memory += key * (moved * (value - tl.sum(key * memory, 0)))[None, :]
         recalled = tl.sum(query[:, None] * memory, 0) * KEY_DIM**-0.5
         tl.store(out + (token * HEADS + head) * VALUE_DIM + values, recalled.to(out.dtype.element_ty), is_value)
@@ -146,12 +161,46 @@ def delta_rule_kernel(
             tl.store(states + target * HEADS * KEY_DIM * VALUE_DIM + own, memory, inside)
 
 
+def _run_chunks(
+    out: Tensor, q: Tensor, k: Tensor, v: Tensor, gates: Tensor, decay: Tensor, states: Tensor, metadata: StateMetadata
+) -> None:
+    (tokens, key_heads, key_dim), (_, heads, value_dim), requests = k.shape, v.shape, len(metadata.read_slots)
+    # Tensor cores would round float32, and without them a larger chunk is only more work.
+    chunk, precision = (16, "ieee") if v.element_size() == 4 else (64, "tf32")
+    units, squares = v.new_empty((tokens, key_heads, 2, key_dim)), v.new_empty((tokens, heads, 2, chunk))
+    prepared = units, squares, v.new_empty((tokens, heads), dtype=torch.float32)
+    shape = {"HEADS": heads, "SHARING": heads // key_heads, "KEY_DIM": key_dim, "CHUNK": chunk}
+    shape["TILE_KEYS"] = max(power_of_two(key_dim), _SMALLEST_DOT)
+    long_requests = min(requests, tokens // (SHORT.value + 1))
+    prepare_chunks_kernel[heads, tokens // chunk + long_requests](
+        *(*prepared, q, k, gates, decay, metadata.query_starts, requests),
+        *(stride for tensor in (q, k, gates) for stride in tensor.stride()[:2]),
+        **shape,
+        EPS=NORM_EPS,
+        PRECISION=precision,
+        num_warps=4,
+    )
+    tiles = ceil_div(value_dim, _TILE_SCANNED)
+    turns = min(long_requests, ceil_div(_SCANS_PER_MULTIPROCESSOR * multiprocessors(v.device), tiles * heads))
+    scan_chunks_kernel[tiles, heads, turns](
+        *(*prepared, out, v, states, metadata.query_starts, metadata.read_slots, metadata.write_slots, requests),
+        *v.stride()[:2],
+        **shape,
+        VALUE_DIM=value_dim,
+        TILE_VALUES=_TILE_SCANNED,
+        num_warps=4,
+        num_stages=2,
+    )
+
+
 @delta_rule.register("TRITON")
 def _delta_rule(
     q: Tensor, k: Tensor, v: Tensor, gates: Tensor, decay: Tensor, states: Tensor, metadata: StateMetadata
 ) -> Tensor:
     require(metadata, StateMetadata)
     (heads, key_dim, value_dim), out = states.shape[1:], v.new_zeros(v.shape)
+    if min(metadata.max_query_len, len(v)) > SHORT.value:
+        _run_chunks(out, q, k, v, gates, decay, states, metadata)
     slots = metadata.query_starts, metadata.read_slots, metadata.write_slots
     strides = (stride for tensor in (q, k, v, gates) for stride in tensor.stride()[:2])
     delta_rule_kernel[ceil_div(value_dim, _TILE_VALUES), heads, len(metadata.read_slots)](

@@ -64,10 +64,10 @@ def deepseek_v32():
 
 
 def qwen3_5():
-    metadata = StateMetadata(ints(4), 5, ints(3), ints(7))
-    convolved = causal_conv(empty(7, 12288)[:, :8192], empty(4, 8192), empty(100, 3, 8192), metadata)
-    q, k, v = convolved.view(7, 64, 128).split([16, 16, 32], dim=1)
-    recalled = delta_rule(q, k, v, empty(7, 2, 32), floats(2, 32), floats(100, 32, 128, 128), metadata)
+    metadata = StateMetadata(ints(4), 68, ints(3), ints(70))
+    convolved = causal_conv(empty(70, 12288)[:, :8192], empty(4, 8192), empty(100, 3, 8192), metadata)
+    q, k, v = convolved.view(70, 64, 128).split([16, 16, 32], dim=1)
+    recalled = delta_rule(q, k, v, empty(70, 2, 32), floats(2, 32), floats(100, 32, 128, 128), metadata)
     gated_rms_norm(recalled, recalled, floats(128), 1e-6)
     sigmoid_gate(empty(7, 4096), empty(7, 4096))
     route(empty(7, 256), Routing(8, softmax=True, normalise=True))
