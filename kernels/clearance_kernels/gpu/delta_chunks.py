@@ -66,11 +66,12 @@ def _invert(lower: tl.tensor, PRECISION: tl.constexpr) -> tl.tensor:
     A series in the powers of `lower` takes as many products, but its terms grow without bound where keys repeat.
     """
     places = tl.arange(0, lower.shape[0])
-    apart = places[:, None] ^ places[None, :]  # its highest bit is the size of the two blocks that an entry joins
-    inverse = tl.where(apart == 0, 1.0, tl.where(apart == 1, -lower, 0.0))
+    inverse = tl.where(places[:, None] == places[None, :], 1.0, 0.0)
+    inverse -= tl.where(places[:, None] // 2 == places[None, :] // 2, lower, 0.0)
     size = 2
     while size < lower.shape[0]:
-        joins = tl.where((apart >= size) & (apart < 2 * size), lower, 0.0)
+        blocks = places & -size
+        joins = tl.where((blocks ^ size)[:, None] == blocks[None, :], lower, 0.0)  # between two neighbouring blocks
         inverse -= tl.dot(tl.dot(inverse, joins, input_precision=PRECISION), inverse, input_precision=PRECISION)
         size *= 2
     return inverse

@@ -6,7 +6,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-HAS_CONVERSION = 89  # the first capability with an instruction that widens e4m3
+HAS_CONVERSION = 89  # the first capability with instructions that widen and multiply e4m3
 _LARGEST = tl.constexpr(torch.finfo(torch.float8_e4m3fn).max)
 
 

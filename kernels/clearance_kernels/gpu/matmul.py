@@ -1,5 +1,5 @@
 # mypy: allow-untyped-decorators
-"""The tile of a matrix product that FP8 layers and experts share."""
+"""The tile of a matrix product that FP8 layers and experts share, where activations keep their precision."""
 
 import math
 
@@ -7,7 +7,8 @@ import torch
 import triton
 import triton.language as tl
 
-from clearance_kernels.gpu.sizing import multiprocessors
+from clearance_kernels.gpu.e4m3 import HAS_CONVERSION
+from clearance_kernels.gpu.sizing import capability, multiprocessors
 from clearance_kernels.ops.fp8 import Block
 
 FEW_ROWS, SOME_ROWS = 32, 128  # the tiles change above each
@@ -19,14 +20,18 @@ _FEWEST_STEPS = 4  # in a split, to be worth the launch that adds the splits up
 
 @triton.jit
 def _dequantise(data: tl.tensor, scales: tl.tensor) -> tl.tensor:
-    """e4m3 bytes as float32, without the type that GPUs before capability 8.9 lack.
+    """e4m3 as float32. GPUs before capability 8.9 lack the type, and get bytes.
 
     Moving the sign, exponent and mantissa to float32's places gives the value times 2^-120, subnormals included.
     Undoing that in the scale holds for scales below 256, which is to say weights below 114,688.
     """
-    bits = data.to(tl.uint32)
-    moved = ((bits & 0x80) << 24) | ((bits & 0x7F) << 20)
-    return moved.to(tl.float32, bitcast=True) * (scales * 2.0**120)
+    if data.dtype == tl.uint8:
+        bits = data.to(tl.uint32)
+        moved = ((bits & 0x80) << 24) | ((bits & 0x7F) << 20)
+        wide = moved.to(tl.float32, bitcast=True) * (scales * 2.0**120)
+    else:
+        wide = data.to(tl.float16).to(tl.float32) * scales
+    return wide
 
 
 @triton.jit
@@ -61,7 +66,7 @@ def multiply_tile(
         features = start + tl.arange(0, TILE_IN)
         inside = features < IN
         x = tl.load(inputs[None, :] + features[:, None], present[None, :] & inside[:, None], 0.0)
-        tile = tl.load(weights + features[None, :], inside[None, :], 0)
+        tile = tl.load(weights + features[None, :], inside[None, :], 0.0)
         if scales is not None:
             if BLOCK_IN % TILE_IN == 0 or BLOCK_IN >= IN:
                 tile = _dequantise(tile, tl.load(scales + start // BLOCK_IN))
@@ -69,6 +74,12 @@ def multiply_tile(
                 tile = _dequantise(tile, tl.load(scales + features[None, :] // BLOCK_IN, inside[None, :], 0.0))
         total = tl.dot(tile.to(x.dtype), x, total, input_precision="ieee")
     return total
+
+
+def typed(data: torch.Tensor) -> torch.Tensor:
+    """FP8 weights as e4m3 where the GPU has that type."""
+    has_type = data.dtype == torch.uint8 and capability(data.device) >= HAS_CONVERSION
+    return data.view(torch.float8_e4m3fn) if has_type else data
 
 
 def count_splits(programs: int, steps: int, device: torch.device) -> int:
@@ -90,6 +101,6 @@ def tiling(rows: int, out_features: int, in_features: int, block: Block | None, 
     if block and block[1] < in_features:
         tile_in = max(math.gcd(tile_in, block[1]), _SMALLEST_DOT)
     block_out, block_in = block or (1, 1)
-    shape = {"OUT": out_features, "IN": in_features, "BLOCK_OUT": block_out, "BLOCK_IN": block_in}
+    shape = {"OUT": out_features, "IN": in_features, "BLOCK_OUT": block_out, "BLOCK_IN": block_in, "GROUP": 0}
     tile = {"TILE_ROWS": tile_rows, "TILE_OUT": tile_out, "TILE_IN": tile_in}
     return shape | tile | {"num_warps": warps, "num_stages": 3}

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from clearance_kernels.op import op
-from clearance_kernels.ops.fp8 import Block, dequantise
+from clearance_kernels.ops.fp8 import Block, Fp8Activations, dequantise, rounded
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,7 @@ class Experts:
     dtype: torch.dtype
     scales: Tensor | None = None  # for FP8: [experts, row blocks, column blocks]
     block: Block = (1, 1)
+    activations: Fp8Activations | None = None  # None if they keep their precision
 
 
 @op
@@ -35,14 +36,15 @@ def grouped_linear(x: Tensor, experts: Experts, order: Tensor, starts: Tensor, w
     `order` and `starts` are from `group_pairs`. Where a token's pairs have one input, `x` is an expanded view.
     """
     places = order.argsort().view(*x.shape[:2], 1)
-    out = x.new_zeros((*x.shape[:2], experts.out_features))
+    inputs = rounded(x, experts.activations)
+    out = inputs.new_zeros((*x.shape[:2], experts.out_features))
     # Every expert takes every pair: which pairs are its own is not known without reading them on the host.
     for index, matrix in enumerate(experts.data):
         if experts.scales is not None:
             matrix = dequantise(matrix, experts.scales[index], experts.block)
         own = (places >= starts[index]) & (places < starts[index + 1])
-        out = torch.where(own, functional.linear(x, matrix.to(x.dtype)), out)
-    return out if weights is None else (out * weights[:, :, None]).to(x.dtype)
+        out = torch.where(own, functional.linear(inputs, matrix.to(inputs.dtype)), out)
+    return (out if weights is None else out * weights[:, :, None]).to(x.dtype)
 
 
 @op

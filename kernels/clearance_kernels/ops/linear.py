@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from clearance_kernels.op import Op, op
-from clearance_kernels.ops.fp8 import Block, dequantise
+from clearance_kernels.ops.fp8 import Block, Fp8Activations, dequantise, rounded
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,7 @@ class Fp8Matrix(Matrix):
 
     scales: Tensor
     block: Block
+    activations: Fp8Activations | None = None  # None if they keep their precision
 
 
 @op
@@ -35,9 +36,10 @@ def pack(weight: Tensor, bias: Tensor | None = None) -> Matrix:
 
 @op
 def fp8_linear(x: Tensor, matrix: Fp8Matrix) -> Tensor:
-    """Only the weights are 8-bit: the activations keep their precision."""
-    weight = dequantise(matrix.data, matrix.scales, matrix.block)
-    return functional.linear(x, weight.to(x.dtype), matrix.bias)
+    """The activations are rounded too, if the matrix says how."""
+    inputs, weight = rounded(x, matrix.activations), dequantise(matrix.data, matrix.scales, matrix.block)
+    bias = None if matrix.bias is None else matrix.bias.to(inputs.dtype)
+    return functional.linear(inputs, weight.to(inputs.dtype), bias).to(x.dtype)
 
 
 class _Linear(Op[[Tensor, Matrix], Tensor]):

@@ -16,9 +16,10 @@ from clearance_kernels.gpu.compile import compiling_for
 
 
 def compile_cases(modules, capabilities):
-    for module in modules:
-        for case in importlib.import_module(f"tests.kernels.gpu.shapes.{module}").CASES:
-            for capability in capabilities:
+    for name in modules:
+        module = importlib.import_module(f"tests.kernels.gpu.shapes.{name}")
+        for case in module.CASES:
+            for capability in capabilities or getattr(module, "CAPABILITIES", [80, 90]):
                 with compiling_for(capability) as kernels:
                     case()
                 yield from ({"case": case.__name__, "capability": capability, **asdict(each)} for each in kernels)
@@ -34,7 +35,7 @@ def defined_kernels():
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("modules", nargs="*")
-    parser.add_argument("--capabilities", nargs="+", type=int, default=[80, 90])
+    parser.add_argument("--capabilities", nargs="+", type=int, help="by default 80 and 90, or a module's own")
     parser.add_argument("--json", action="store_true")
     args = parser.parse_args()
     modules = args.modules or sorted(path.stem for path in Path(__file__).with_name("shapes").glob("*.py"))

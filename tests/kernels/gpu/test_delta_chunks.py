@@ -65,7 +65,10 @@ def test_keys_that_repeat_and_never_fade(target):
 
 @pytest.mark.exhaustive
 @on_every_target
-def test_the_heads_of_qwen3_5(target):
+@pytest.mark.parametrize("capability", [80, 90])
+def test_the_heads_of_qwen3_5(target, capability, monkeypatch):
+    if target.device == "cpu":
+        monkeypatch.setattr(launcher, "capability", lambda device: capability)
     check(target, call(target, [(200, 1, [1, 2]), (3, 3, [3, 4, 5])], 1, 4, 2, 128, 128))
 
 

@@ -60,9 +60,11 @@ def _llama4_experts(name, tensor, block, stored):
     return rounded
 
 
-def quantise(source, folder, form):
+def quantise(source, folder, form, weights_only=False):
     """Write the FP8 form of `source` into `folder`. Returns transformers' model with the same rounded weights."""
     scheme, scale_name, block = FORMATS[form]
+    if weights_only:
+        scheme = {key: value for key, value in scheme.items() if key != "activation_scheme"}
     plain, stored, rounded = {}, {}, {}
     for name, tensor in load_file(source / "model.safetensors").items():
         if "feed_forward.experts" in name:

@@ -33,7 +33,7 @@ SMALLEST = {
 def test_fp8_models_replay_full_graphs_of_triton_kernels(tmp_path, name, monkeypatch):
     monkeypatch.setattr(Device, "capturer", lambda device: CudaCapturer(StandInDriver()))
     TINY[name](tmp_path, **SMALLEST[name])
-    model = quantise(tmp_path, tmp_path, AS_PUBLISHED[name])
+    model = quantise(tmp_path, tmp_path, AS_PUBLISHED[name], weights_only=True)
     engine = open_engine(tmp_path, "FULL", (4,), attention_backend="TRITON", max_num_seqs=2, max_model_len=32)
     prompts = random_prompts(4, 2)
     assert_matches(model, prompts, generate(engine, prompts, 2, stagger=1))

@@ -5,7 +5,8 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from clearance_kernels.gpu.matmul import multiply_tile, tiling
+from clearance_kernels.gpu.fp8_matmul import fp8_tiling, multiply_fp8_tile, round_activations
+from clearance_kernels.gpu.matmul import multiply_tile, tiling, typed
 from clearance_kernels.gpu.sizing import ceil_div, power_of_two
 from clearance_kernels.ops.experts import Experts, grouped_linear, sum_pairs
 
@@ -58,6 +59,7 @@ def store_pairs(
 def grouped_linear_kernel(
     out: tl.tensor,
     x: tl.tensor,
+    input_scales: tl.tensor,
     matrices: tl.tensor,
     scales: tl.tensor,
     order: tl.tensor,
@@ -73,24 +75,30 @@ def grouped_linear_kernel(
     IN: tl.constexpr,
     BLOCK_OUT: tl.constexpr,
     BLOCK_IN: tl.constexpr,
+    GROUP: tl.constexpr,
     TILE_ROWS: tl.constexpr,
     TILE_OUT: tl.constexpr,
     TILE_IN: tl.constexpr,
 ) -> None:
-    """The grid is (tiles of outputs, tiles of pairs)."""
+    """The grid is (tiles of outputs, tiles of pairs). The strides of FP8 activations count rows."""
     expert, tile = find_tile(starts, EXPERTS, TILE_EXPERTS, TILE_ROWS)
     if expert >= EXPERTS:
         return
 
     pairs, present = pairs_of(order, starts, expert, tile, TILE_ROWS)
-    inputs = x + pairs // TOP_K * token_stride + pairs % TOP_K * pair_stride
+    places = pairs // TOP_K * token_stride + pairs % TOP_K * pair_stride
     outputs = tl.program_id(0) * TILE_OUT + tl.arange(0, TILE_OUT)
     matrices += expert * OUT * IN
     if scales is not None:
         scales += expert * scales_stride
-    total = multiply_tile(
-        inputs, present, matrices, scales, outputs, 0, IN, OUT, IN, BLOCK_OUT, BLOCK_IN, TILE_ROWS, TILE_OUT, TILE_IN
-    )
+    if input_scales is None:
+        at = x + places
+        total = multiply_tile(
+            at, present, matrices, scales, outputs, 0, IN, OUT, IN, BLOCK_OUT, BLOCK_IN, TILE_ROWS, TILE_OUT, TILE_IN
+        )
+    else:
+        left, right = (matrices, scales), (x, input_scales, places, present)
+        total = multiply_fp8_tile(left, right, 0, IN, OUT, IN, BLOCK_OUT, BLOCK_IN, GROUP, TILE_OUT, TILE_IN)
     store_pairs(out, total, weights, pairs, present, outputs, OUT)
 
 
@@ -99,19 +107,26 @@ def _grouped_linear(x: Tensor, experts: Experts, order: Tensor, starts: Tensor, 
     tokens, top_k, _ = x.shape
     pairs, scales = tokens * top_k, experts.scales
     out = x.new_empty((tokens, top_k, experts.out_features))
-    block = None if scales is None else experts.block
-    tiles = tiling(pairs // experts.count, experts.out_features, experts.in_features, block, x.element_size())
+    shape = pairs // experts.count, experts.out_features, experts.in_features
+    inputs, input_scales, strides = x, None, (x.stride(0), x.stride(1) if top_k > 1 else 0)
+    if experts.activations:
+        is_shared = strides[1] == 0  # a token's pairs have one input, which is rounded once
+        inputs, input_scales = round_activations(x[:, :1] if is_shared else x, experts.activations)
+        strides = (1, 0) if is_shared else (top_k, 1)
+        tiles = fp8_tiling(*shape, experts.block, experts.activations)
+    else:
+        tiles = tiling(*shape, None if scales is None else experts.block, x.element_size())
     down = most_tiles(pairs, experts.count, tiles["TILE_ROWS"])
     grouped_linear_kernel[ceil_div(experts.out_features, tiles["TILE_OUT"]), down](
         out,
-        x,
-        experts.data,
+        inputs,
+        input_scales,
+        typed(experts.data),
         scales,
         order,
         starts,
         weights,
-        x.stride(0),
-        x.stride(1) if top_k > 1 else 0,
+        *strides,
         0 if scales is None else scales.stride(0),
         EXPERTS=experts.count,
         TILE_EXPERTS=power_of_two(experts.count),

@@ -16,7 +16,7 @@ from clearance_kernels.gpu.delta_chunks import (
     prepare_chunks_kernel,
     scan_chunks_kernel,
 )
-from clearance_kernels.gpu.sizing import ceil_div, multiprocessors, power_of_two
+from clearance_kernels.gpu.sizing import HOPPER, capability, ceil_div, multiprocessors, power_of_two
 from clearance_kernels.metadata import StateMetadata, require
 from clearance_kernels.ops.recurrent import NORM_EPS, causal_conv, delta_rule
 
@@ -165,8 +165,8 @@ def _run_chunks(
     out: Tensor, q: Tensor, k: Tensor, v: Tensor, gates: Tensor, decay: Tensor, states: Tensor, metadata: StateMetadata
 ) -> None:
     (tokens, key_heads, key_dim), (_, heads, value_dim), requests = k.shape, v.shape, len(metadata.read_slots)
-    # Tensor cores would round float32, and without them a larger chunk is only more work.
-    chunk, precision = (16, "ieee") if v.element_size() == 4 else (64, "tf32")
+    # Tensor cores would round float32. Only Hopper's leave the registers to invert a chunk of 64.
+    chunk, precision = (16, "ieee") if v.element_size() == 4 else (64 if capability(v.device) == HOPPER else 32, "tf32")
     units, squares = v.new_empty((tokens, key_heads, 2, key_dim)), v.new_empty((tokens, heads, 2, chunk))
     prepared = units, squares, v.new_empty((tokens, heads), dtype=torch.float32)
     shape = {"HEADS": heads, "SHARING": heads // key_heads, "KEY_DIM": key_dim, "CHUNK": chunk}
