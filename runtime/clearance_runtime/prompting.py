@@ -16,10 +16,10 @@ from clearance_runtime.text import reasoning
 from clearance_runtime.text.chat_template import ChatTemplate, load_chat_templates
 from clearance_runtime.text.tokenizer import Tokenizer
 from clearance_runtime.text.tools import TOOL_FORMATS
-from clearance_runtime.vision.processors import Processor, load_processor
 
 if TYPE_CHECKING:
     from clearance_runtime.engine.startup import Survey
+    from clearance_runtime.vision.processors import Processor
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,8 @@ class Prompting:
         self.skipped_tokens = self._find_skipped_tokens()
         self.image_processor: Processor | None = None
         if model.plan.encoder:
+            from clearance_runtime.vision.processors import load_processor  # only images need Pillow
+
             self.image_processor = load_processor(folder, config, self.tokenizer, options.mm_processor_kwargs)
 
     def _tokenizer_folder(self, model_folder: Path) -> Path:

@@ -1,15 +1,20 @@
 """Structured output: llguidance says which tokens may come next."""
 
+from __future__ import annotations
+
 import functools
 import re
 import time
 from collections.abc import Collection
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
-from llguidance import LLExecutor, LLMatcher, LLTokenizer
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:  # an engine that is given no grammar runs without it, as in `make gpu-check`
+    from llguidance import LLExecutor, LLMatcher
 
 # CPU time for a request's masks. An ordinary one takes a small part of its share.
 MASK_SECONDS = 0.001
@@ -52,7 +57,7 @@ class Grammar:
         self._unread: list[int] = []  # accepted while slow: reading a token takes as long as its mask
         self._ahead: Future[list[Mask]] | None = None
 
-    def copy(self) -> "Grammar":
+    def copy(self) -> Grammar:
         copy = Grammar(self._matcher if self._shared else self._matcher.deep_copy(), self._thought, self._unfinished)
         copy._allowance, copy._unread = self._allowance, list(self._unread)
         return copy
@@ -131,6 +136,8 @@ def _consume_without_gil(matcher: LLMatcher, token: int) -> None:
 
 @functools.cache
 def _batching() -> tuple[LLExecutor, LLMatcher]:
+    from llguidance import LLExecutor, LLMatcher, LLTokenizer
+
     return LLExecutor(_SLOW_THREADS), LLMatcher(LLTokenizer("byte"), "start: /(?s:.*)/", log_level=0)
 
 

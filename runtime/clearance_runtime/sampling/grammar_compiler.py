@@ -1,5 +1,7 @@
 """Compiling grammars on threads of their own, so that a slow one holds up no request but those that wait for it."""
 
+from __future__ import annotations
+
 import json
 import logging
 import os
@@ -10,15 +12,15 @@ from collections import OrderedDict
 from collections.abc import Collection
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Protocol, Self
-
-import llguidance
-from llguidance import LLMatcher
+from typing import TYPE_CHECKING, Protocol, Self
 
 from clearance_runtime.errors import Overloaded, RequestError
 from clearance_runtime.sampling import grammar_trial
 from clearance_runtime.sampling.grammar import Grammar, Mask, Thought, mask_of, summary
 from clearance_runtime.sampling.params import CallParams, StructuredOutputsParams
+
+if TYPE_CHECKING:
+    from llguidance import LLMatcher, LLTokenizer
 
 logger = logging.getLogger(__name__)
 
@@ -105,7 +107,7 @@ class GrammarCompiler:
         self._tokenizer = tokenizer
         self._vocab_size = max(vocab_size, tokenizer.size)
         self._eos_token_ids = sorted(eos_token_ids)
-        self._vocabulary: llguidance.LLTokenizer | None = None
+        self._vocabulary: LLTokenizer | None = None
         self._vocabulary_lock = threading.Lock()
         self._unfinished = ~mask_of(eos_token_ids, self._vocab_size)
         self._jobs: OrderedDict[str, Future[CompiledGrammar]] = OrderedDict()  # the last used is last
@@ -143,6 +145,8 @@ class GrammarCompiler:
         raise ValueError(f"it takes more than {CPU_SECONDS} s to compile")
 
     def _build(self, trial: grammar_trial.Trial) -> CompiledGrammar:
+        from llguidance import LLMatcher
+
         if trial.error is not None:
             raise ValueError(trial.error)
         matcher = LLMatcher(self._load_vocabulary(), trial.source, log_level=0)
@@ -155,11 +159,13 @@ class GrammarCompiler:
             logger.warning("a schema has keywords that are not enforced: %r", unenforced)
         return CompiledGrammar(matcher, self._unfinished, unenforced)
 
-    def _load_vocabulary(self) -> llguidance.LLTokenizer:
+    def _load_vocabulary(self) -> LLTokenizer:
         """Built on first use: it takes up to a second, and most servers never need it."""
+        from llguidance import LLTokenizer
+
         with self._vocabulary_lock:
             if self._vocabulary is None:
-                self._vocabulary = llguidance.LLTokenizer(
+                self._vocabulary = LLTokenizer(
                     self._tokenizer.to_json(), n_vocab=self._vocab_size, eos_token=self._eos_token_ids or None
                 )
             return self._vocabulary

@@ -1,5 +1,7 @@
 """One step's sampling, for the whole batch. It is queued without waiting, and read from the device once."""
 
+from collections.abc import Collection, Iterable
+
 import numpy as np
 import torch
 
@@ -56,7 +58,9 @@ class Sampler:
             report = _report_and_adjust(logits, particular)
         if self._penalties.is_among(own_rows):
             self._penalties.apply(logits, zip(sequences, firsts, strict=False))
-        tokens = draw(logits, self._settings[rows], noise(self._seeds[rows], positions))
+        settings = self._settings[rows]
+        is_random = settings[:, 0].any()
+        tokens = draw(logits, settings, noise(self._seeds[rows], positions) if is_random else np.zeros(len(rows)))
         return Drawn(tokens, sequences, firsts, report)
 
 
@@ -97,12 +101,12 @@ class Drawn:
         self._sequences, self._firsts, self._report = sequences, firsts, report
         self._readback = Readback(report.beside(tokens) if report else tokens)
 
-    def read(self) -> list[list[int]]:
+    def read(self) -> Iterable[Collection[int]]:
         """Each sequence's new tokens, up to and including the first that differs from its draft."""
         flat = self._readback.read()
         tokens, logprobs = self._report.split(flat, self._firsts[-1]) if self._report else (flat, {})
         if not self.verifies_drafts and not logprobs and NO_TOKEN not in tokens:
-            return [[token] for token in tokens]
+            return zip(tokens)  # a list for each would set off the garbage collector
         return [
             _verify(sequence, sequence.draft if self.verifies_drafts else [], first, tokens, logprobs)
             for sequence, first in zip(self._sequences, self._firsts, strict=False)

@@ -20,7 +20,7 @@ def make_sampler(path):
             sequence.row = row
             sampler.begin(sequence)
         with use_backend({"host": "CPU", "device": "TORCH"}[path]):
-            return sampler.sample(logits, sequences).read()
+            return [list(tokens) for tokens in sampler.sample(logits, sequences).read()]
 
     return SimpleNamespace(sample=sample)
 

@@ -41,7 +41,7 @@ FLAGS = (
     (switch("--enable-expert-parallel"), "off only"),
     (Flag("--distributed-executor-backend", choices=("mp",)), "each rank is a process on this machine"),
     (Flag("--disable-custom-all-reduce", "switch"), "always so: ranks use torch's collectives"),
-    (switch("--async-scheduling"), "changes nothing: a step is scheduled when the last has ended"),
+    (switch("--async-scheduling"), "queue each step while the last one runs (on by default on a GPU)"),
     (Flag("--swap-space", "float", ge=0), "changes nothing: a preempted request is computed again"),
     (
         Flag("--gpu-memory-utilization", "float", gt=0, le=1),
