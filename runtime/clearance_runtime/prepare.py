@@ -143,7 +143,7 @@ class Preparer:
         self._check_characters(part, param)
         tokens = tokenizer.encode(part, add_special_tokens)
         kept = truncation.cut(tokens, tokenizer.num_leading_tokens if add_special_tokens else 0)
-        return Prompt(kept, source if len(kept) == len(tokens) else None, param=param)
+        return Prompt(self._embeddable(kept, param), source if len(kept) == len(tokens) else None, param=param)
 
     def checked_tokens(self, tokens: Iterable[int], param: str) -> list[int]:
         try:
@@ -203,7 +203,12 @@ class Preparer:
         if tokenizer.surely_exceeds(text, self.max_model_len):
             message = f"{self._context}, and the {len(text)} characters of {param} make far more. Please shorten it."
             raise RequestError(message, param)
-        return tokenizer.encode(text, add_special_tokens)
+        return self._embeddable(tokenizer.encode(text, add_special_tokens), param)
+
+    def _embeddable(self, tokens: list[int], param: str) -> list[int]:
+        """A tokenizer may know more than its model: Gemma 3 1B has no row for its family's image token."""
+        has_more = self._images is None and self.need_tokenizer(param).size > self.vocab_size
+        return self.checked_tokens(tokens, param) if has_more else tokens
 
     def _check_characters(self, text: str, param: str) -> None:
         if len(text) > (most := self._most_characters):

@@ -29,6 +29,8 @@ SIGLIP = {"hidden_size": 32, "intermediate_size": 40, "num_hidden_layers": 1, "n
 SIZES = {
     **{name: {"pad_token_id": 1, "num_labels": 1} for name in ("bert", "roberta", "xlm-roberta")},
     "opt": {"ffn_dim": 88, "word_embed_proj_dim": 64, "num_key_value_heads": None},
+    "gemma3_text": {"head_dim": 16},
+    "ministral": {"head_dim": 16},
     "llama4_text": tiny.LLAMA4,
     "deepseek_v3": tiny.DEEPSEEK,
     "deepseek_v32": tiny.DEEPSEEK | tiny.INDEXER,
@@ -38,7 +40,13 @@ SIZES = {
     "qwen3_vl_text": vision.QWEN3_VL,
     "qwen3_vl_moe_text": vision.QWEN3_VL | tiny.QWEN_EXPERTS,
 }
-TOWER_SIZES = {"llama4": tiny.LLAMA4_VISION, "idefics3": SIGLIP, "smolvlm": SIGLIP}
+TOWER_SIZES = {
+    "llama4": tiny.LLAMA4_VISION,
+    "idefics3": SIGLIP,
+    "smolvlm": SIGLIP,
+    "gemma3": SIGLIP,
+    "mistral3": SIGLIP,
+}
 
 
 def tiny_config(kind):

@@ -2,8 +2,9 @@ import pytest
 
 from clearance_runtime import LLM, SamplingParams, StructuredOutputsParams
 from clearance_runtime.errors import RequestError
-from tests.runtime.checkpoints import reference_logits
+from tests.runtime.checkpoints import reference_logits, save_tiny
 from tests.runtime.server.live import HELLO
+from tests.runtime.text.vocabularies import save_byte_tokenizer
 
 GREEDY = SamplingParams(temperature=0, ignore_eos=True)
 
@@ -47,6 +48,12 @@ def test_a_bad_prompt_is_refused_before_any_runs(llm, prompt):
     with pytest.raises(RequestError, match="prompt"):
         llm.generate(["fine", prompt])
     assert not llm.engine.has_work()
+
+
+def test_text_with_a_token_that_only_the_tokenizer_knows_is_refused(tmp_path):
+    save_tiny(save_byte_tokenizer(tmp_path, ["<image>"]), vocab_size=260)
+    with LLM(tmp_path, enforce_eager=True) as small, pytest.raises(RequestError, match="id 260, outside the vocab"):
+        small.generate("a <image>")
 
 
 def test_an_interrupted_call_leaves_nothing_behind(llm, monkeypatch):
