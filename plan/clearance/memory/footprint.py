@@ -161,7 +161,7 @@ def _fixed_cache(case: Case, plan: Plan) -> int | None:
 
 
 def _overhead(case: Case, model: ModelFacts, plan: Plan, tensor: int) -> int:
-    """The runtime itself, one step's activations, the sampler's copies of the logits, and encoder graphs."""
+    """The runtime itself, one step's activations, the sampler's logits and tables, and encoder graphs."""
     on_cpu = case.hardware is not None and case.hardware.is_cpu
     element = 4 if on_cpu else DTYPE_BYTES.get(plan.dtype or "", 2)
     hidden = model.hidden_size or 0

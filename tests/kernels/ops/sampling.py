@@ -42,7 +42,7 @@ EDGES = {
     "masked tokens are never drawn": (_row({3: 0, 600: 0}), {}, [3, 600]),
     "top_k keeps ties": (_row({9: 1, 400: 1, 690: 1}, 0.0), {"top_k": 2}, [9, 690]),
     "top_k within one block": (_row({140: 3, 141: 2, 142: 1}, 0.0), {"top_k": 2}, [140, 141]),
-    "top_k above the number allowed": (_row(_STEPS), {"top_k": 6}, [5, 699]),
+    "top_k above the number allowed": (_row(_STEPS), {"top_k": 6, "min_p": -0.0}, [5, 699]),
     "top_k above the number that min_p leaves": (_row(_STEPS), {"top_k": 4, "min_p": 0.3}, [130, 650]),
     "the largest top_k": (_row(_STEPS), {"top_k": 2**31}, [5, 699]),
     "top_p keeps ties": (_row(_STEPS), {"top_p": 0.6}, [130, 650]),

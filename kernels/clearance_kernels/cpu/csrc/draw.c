@@ -129,7 +129,8 @@ static float threshold(const float *weights, int64_t count, float low, double wa
         }
         count = left, low = -largest_lane(-least), high = largest_lane(most);
         if (low >= high) return low;
-        const float middle = from_bits((bits_of(low) + bits_of(high) + 1) / 2);
+        // No weight is subnormal, and a process that reads such numbers as 0 would make no progress with one.
+        const float middle = from_bits(max((bits_of(low) + bits_of(high) + 1) / 2, bits_of(FLT_MIN)));
         const double reached = above + (by_sum ? sum_from(spare, count, middle) : count_from(spare, count, middle));
         if (reached >= wanted) low = middle;
         else above = reached, high = from_bits(bits_of(middle) - 1);

@@ -152,7 +152,8 @@ def _draw(
 ) -> tl.tensor:
     _, peak, temperature = row
     listed = (sums + BLOCKS).to(tl.pointer_type(tl.int32))
-    floor, top_k, top_p = tl.load(settings + 1).to(tl.float32), tl.load(settings + 2), tl.load(settings + 3)
+    floor = tl.abs(tl.load(settings + 1).to(tl.float32))  # the bits of -0.0 would sort below all
+    top_k, top_p = tl.load(settings + 2), tl.load(settings + 3)
     tops = tl.exp((maxima - peak) / temperature)
     blocks = tl.arange(0, maxima.shape[0])
     kept = tops * tl.load(sums + blocks, blocks < BLOCKS, 0.0)

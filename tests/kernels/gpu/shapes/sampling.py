@@ -1,4 +1,4 @@
-"""The sampler, at Qwen3's vocabulary. `-m tests.kernels.gpu.compile_all sampling` prints its table."""
+"""The sampler, at Qwen3's vocabulary."""
 
 import numpy as np
 import torch
@@ -8,7 +8,8 @@ from clearance_kernels.ops.penalties import penalise
 from tests.kernels.gpu.shapes.dense import empty
 
 
-def sampling(vocab_size=151_936):
+def sampling():
+    vocab_size = 151_936
     seen, counts = (empty(512, width, dtype=torch.int32) for width in (-(-vocab_size // 32), vocab_size))
     for rows, width in (1, 2), (512, 16):
         logits = empty(rows, vocab_size, dtype=torch.float32)
