@@ -6,7 +6,7 @@ A version of these operations may write its result over `y`, so the caller gives
 
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import Self
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -69,9 +69,8 @@ class Lora:
         return slice(sum(counts[:-1]), sum(counts))
 
 
-@dataclass(frozen=True)
-class SlotRows:
-    """Which rows each slot has. All the layers of a step share it."""
+class SlotRows(NamedTuple):
+    """Which rows each slot has. All the layers of a step share it, as the last arguments of their operations."""
 
     slots: Tensor  # [rows]
     order: Tensor  # the rows, sorted by slot
@@ -83,22 +82,24 @@ class SlotRows:
 
 
 @op
-def add_lora(y: Tensor, x: Tensor, lora: Lora, rows: SlotRows) -> Tensor:
+def add_lora(y: Tensor, x: Tensor, lora: Lora, slots: Tensor, order: Tensor, starts: Tensor) -> Tensor:
     """`y + scale * x @ A.T @ B.T` in each part, with the matrices of the row's slot."""
     down = lora.down[..., : lora.in_features]
-    return _add_widened(y, torch.einsum("ti,spri->sptr", x.float(), down.float()), lora, rows)
+    return _add_widened(y, torch.einsum("ti,spri->sptr", x.float(), down.float()), lora, slots)
 
 
 @op
-def add_lora_embedding(y: Tensor, ids: Tensor, first_id: int, lora: Lora, rows: SlotRows) -> Tensor:
+def add_lora_embedding(
+    y: Tensor, ids: Tensor, first_id: int, lora: Lora, slots: Tensor, order: Tensor, starts: Tensor
+) -> Tensor:
     """The same for an `x` that is 1 in column `id - first_id`, if it has one, and 0 elsewhere. There is one part."""
     columns = ids - first_id
     held = (columns >= 0) & (columns < lora.in_features)
     narrow = lora.down.index_select(-1, columns.clamp(0, lora.in_features - 1)).float()
-    return _add_widened(y, torch.where(held, narrow, 0.0).mT, lora, rows)
+    return _add_widened(y, torch.where(held, narrow, 0.0).mT, lora, slots)
 
 
-def _add_widened(y: Tensor, narrow: Tensor, lora: Lora, rows: SlotRows) -> Tensor:
+def _add_widened(y: Tensor, narrow: Tensor, lora: Lora, slots: Tensor) -> Tensor:
     """`narrow` is [slots, parts, rows, max rank]: no shape may depend on which rows a slot has."""
     result = y
     for index, (own, up, scales) in enumerate(zip(narrow, lora.up, lora.scales, strict=True)):
@@ -106,5 +107,5 @@ def _add_widened(y: Tensor, narrow: Tensor, lora: Lora, rows: SlotRows) -> Tenso
             scales[part] * own[part] @ up[lora.blocks_of(part)].transpose(0, 1).flatten(1)[:, :width].float()
             for part, width in enumerate(lora.widths)
         ]
-        result = torch.where(rows.slots[:, None] == index + 1, (y + torch.cat(updates, dim=1)).to(y.dtype), result)
+        result = torch.where(slots[:, None] == index + 1, (y + torch.cat(updates, dim=1)).to(y.dtype), result)
     return result

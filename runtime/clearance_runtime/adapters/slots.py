@@ -154,7 +154,7 @@ class AdaptedModel:
 
         def adapted(x: Tensor) -> Tensor:
             y = multiply(x)
-            return y if self._rows is None else add_lora(y, x, lora, self._rows)
+            return y if self._rows is None else add_lora(y, x, lora, *self._rows)
 
         layer.multiply = adapted
 
@@ -164,6 +164,6 @@ class AdaptedModel:
 
         def adapted(ids: Tensor, first_id: int) -> Tensor:
             y = look_up(ids, first_id)
-            return y if self._rows is None else add_lora_embedding(y, ids, first_id, lora, self._rows)
+            return y if self._rows is None else add_lora_embedding(y, ids, first_id, lora, *self._rows)
 
         layer.look_up = adapted

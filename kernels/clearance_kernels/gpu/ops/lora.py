@@ -12,7 +12,7 @@ from torch import Tensor
 
 from clearance_kernels.gpu.ops.experts import find_tile, most_tiles, pairs_of
 from clearance_kernels.gpu.sizing import ceil_div, power_of_two
-from clearance_kernels.ops.lora import BLOCK, Lora, SlotRows, add_lora, add_lora_embedding
+from clearance_kernels.ops.lora import BLOCK, Lora, add_lora, add_lora_embedding
 
 _TILE_ROWS, _TILE_RANK, _TILE_IN = 16, 16, 128
 _SPLIT_FEATURES, _MAX_SPLITS = 1024, 8
@@ -124,26 +124,26 @@ def _sizes(lora: Lora, splits: int) -> dict[str, int]:
     return shape | {"TILE_SLOTS": power_of_two(slots), "TILE_ROWS": _TILE_ROWS, "TILE_RANK": _TILE_RANK}
 
 
-def _expand(y: Tensor, narrow: Tensor, lora: Lora, rows: SlotRows) -> Tensor:
+def _expand(y: Tensor, narrow: Tensor, lora: Lora, order: Tensor, starts: Tensor) -> Tensor:
     grid = len(lora.blocks), most_tiles(len(y), len(lora.down), _TILE_ROWS)
-    tables = lora.up, lora.ranks, lora.scales, lora.blocks, rows.order, rows.starts
+    tables = lora.up, lora.ranks, lora.scales, lora.blocks, order, starts
     lora_expand_kernel[grid](y, narrow, *tables, y.stride(0), BLOCK=BLOCK, **_sizes(lora, narrow.shape[1]))
     return y
 
 
 @add_lora.register("TRITON")
-def _add_lora(y: Tensor, x: Tensor, lora: Lora, rows: SlotRows) -> Tensor:
-    slots, parts, rank, depth = lora.down.shape
+def _add_lora(y: Tensor, x: Tensor, lora: Lora, slots: Tensor, order: Tensor, starts: Tensor) -> Tensor:
+    count, parts, rank, depth = lora.down.shape
     splits = min(ceil_div(depth, _SPLIT_FEATURES), _MAX_SPLITS)
     narrow = x.new_empty((len(x), splits, parts, rank), dtype=torch.float32)
-    grid = parts * ceil_div(rank, _TILE_RANK), most_tiles(len(x), slots, _TILE_ROWS), splits
+    grid = parts * ceil_div(rank, _TILE_RANK), most_tiles(len(x), count, _TILE_ROWS), splits
     lora_shrink_kernel[grid](
         narrow,
         x,
         lora.down,
         lora.ranks,
-        rows.order,
-        rows.starts,
+        order,
+        starts,
         x.stride(0),
         IN=lora.in_features,
         DEPTH=depth,
@@ -151,12 +151,14 @@ def _add_lora(y: Tensor, x: Tensor, lora: Lora, rows: SlotRows) -> Tensor:
         TILE_IN=_TILE_IN,
         **_sizes(lora, splits),
     )
-    return _expand(y, narrow, lora, rows)
+    return _expand(y, narrow, lora, order, starts)
 
 
 @add_lora_embedding.register("TRITON")
-def _add_lora_embedding(y: Tensor, ids: Tensor, first_id: int, lora: Lora, rows: SlotRows) -> Tensor:
+def _add_lora_embedding(
+    y: Tensor, ids: Tensor, first_id: int, lora: Lora, slots: Tensor, order: Tensor, starts: Tensor
+) -> Tensor:
     columns = ids - first_id
     held = (columns >= 0) & (columns < lora.in_features)
-    found = lora.down[(rows.slots - 1).clamp(min=0), 0, :, columns.clamp(0, lora.in_features - 1)]
-    return _expand(y, torch.where(held[:, None], found.float(), 0.0).contiguous()[:, None, None], lora, rows)
+    found = lora.down[(slots - 1).clamp(min=0), 0, :, columns.clamp(0, lora.in_features - 1)]
+    return _expand(y, torch.where(held[:, None], found.float(), 0.0).contiguous()[:, None, None], lora, order, starts)
