@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
 from typing import Any, TypeVar
@@ -29,6 +30,7 @@ from clearance_runtime.server.gate import Capacity, Gate, read_body
 from clearance_runtime.server.http_metrics import CountReplies
 from clearance_runtime.server.messages import Ready
 from clearance_runtime.server.metrics import Metrics
+from clearance_runtime.server.names import Names
 from clearance_runtime.server.protocol import MAX_ID_LENGTH
 from clearance_runtime.server.reply import Json, Reply
 from clearance_runtime.server.response import GenerationResponse
@@ -58,9 +60,8 @@ class Routes:
         self._engine = engine
         self._preparer = preparer
         self._metrics = metrics
-        self._names = names
+        self._names = Names(names, preparer.options.model, preparer.max_model_len, preparer.options.lora_modules)
         self._workers = Workers()
-        self._started = int(time.time())
 
     async def health(self) -> Response:
         if self._engine.failure is not None:
@@ -81,11 +82,11 @@ class Routes:
         return _json({"server_load": self.capacity.in_flight})
 
     async def models(self) -> Response:
-        return _json({"object": "list", "data": [self._card(name) for name in self._names]})
+        return _json({"object": "list", "data": list(self._names.cards.values())})
 
     async def model(self, name: str) -> Response:
-        self._served(name)
-        return _json(self._card(name))
+        served = self._names.find(name)
+        return _json(self._names.cards[name or served.name])
 
     async def completions(self, request: Request) -> Response:
         return await self._generate(request, protocol.CompletionRequest, CompletionReply)
@@ -118,7 +119,10 @@ class Routes:
 
         def prepare(parsed: Asked) -> Reply:
             parsed.request_id = request.headers.get("x-request-id", "")[:MAX_ID_LENGTH] or parsed.request_id
-            return make_reply(parsed, self._preparer, self._served(parsed.model))
+            served = self._names.find(parsed.model)
+            reply = make_reply(parsed, self._preparer, served.name)
+            reply.job = replace(reply.job, adapter=served.adapter)
+            return reply
 
         reply = await self._prepare(request, kind, prepare)
         if len(reply.sequences) > self.capacity.limit:
@@ -138,11 +142,11 @@ class Routes:
         return outcome[0] if isinstance(outcome, tuple) else await self._workers.run("images", partial(work, outcome))
 
     def _count_tokens(self, request: CountTokensRequest) -> Response:
-        self._served(request.model)
+        self._names.find(request.model)
         return _json({"input_tokens": len(conversation_prompt(request.chat, self._preparer).token_ids)})
 
     def _tokenize(self, request: protocol.TokenizeRequest) -> Response:
-        self._served(request.model)
+        self._names.find(request.model)
         if (request.prompt is None) == (not request.messages):
             raise RequestError("give either prompt or messages", "prompt")
         if request.prompt is None:
@@ -155,28 +159,9 @@ class Routes:
         return _json({"count": len(tokens), "max_model_len": limit, "tokens": tokens, "token_strs": spellings})
 
     def _detokenize(self, request: protocol.DetokenizeRequest) -> Response:
-        self._served(request.model)
+        self._names.find(request.model)
         tokenizer = self._preparer.need_tokenizer("tokens")
         return _json({"prompt": tokenizer.decode_many(self._preparer.checked_tokens(request.tokens, "tokens"))})
-
-    def _served(self, name: str | None) -> str:
-        """Replies carry the first served name, whichever was asked for."""
-        if name and name not in self._names:
-            message = f"the model {name[:200]!r} does not exist; this server has {', '.join(self._names)}"
-            raise ApiError(404, message, "model")
-        return self._names[0]
-
-    def _card(self, name: str) -> Json:
-        return {
-            "id": name,
-            "object": "model",
-            "created": self._started,
-            "owned_by": "clearance",
-            "root": self._preparer.options.model,
-            "parent": None,
-            "max_model_len": self._preparer.max_model_len,
-            "permission": [],
-        }
 
 
 class _App(FastAPI):
