@@ -2,20 +2,36 @@
 
 import itertools
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from collections.abc import Sequence as Many
 from dataclasses import replace
 from typing import Any, Self
 
 from tqdm import tqdm
 
+from clearance_runtime.embedding import (
+    Embedder,
+    PoolingParams,
+    Result,
+    Tokenizing,
+    Work,
+    need_embedder,
+    need_generation,
+)
 from clearance_runtime.engine.engine import Engine
 from clearance_runtime.engine.intake import Intake
 from clearance_runtime.engine.job import Job
 from clearance_runtime.engine.startup import survey_keywords
 from clearance_runtime.errors import RequestError
 from clearance_runtime.lora_request import LoRARequest
-from clearance_runtime.outputs import CompletionOutput, RequestOutput
+from clearance_runtime.outputs import (
+    CompletionOutput,
+    EmbeddingOutput,
+    Pooled,
+    PoolingRequestOutput,
+    RequestOutput,
+    ScoringOutput,
+)
 from clearance_runtime.prepare import Preparer, Prompt
 from clearance_runtime.prompting import ModelSource, Prompting
 from clearance_runtime.sampling.decoding import decoding_of, take_delta
@@ -29,7 +45,8 @@ Conversation = Many[Mapping[str, Any]]
 Params = SamplingParams | Many[SamplingParams] | None
 Loras = LoRARequest | Many[LoRARequest | None] | None
 
-_PROMPT_KEYS = ("prompt", "prompt_token_ids", "multi_modal_data", "cache_salt")
+_SOURCE_KEYS = ("prompt", "prompt_token_ids")
+_PROMPT_KEYS = (*_SOURCE_KEYS, "multi_modal_data", "cache_salt")
 
 
 class LLM:
@@ -41,6 +58,8 @@ class LLM:
         self.engine = Engine(survey)
         self._preparer = Preparer(self.engine, prompting)
         self._intake = Intake(self.engine.vocab_size, prompting.eos_token_ids, prompting.tokenizer)
+        pooling = self.engine.plan.pooling
+        self._embedder = Embedder(self._preparer, pooling) if pooling else None
         self._request_ids = itertools.count()
 
     def generate(
@@ -52,8 +71,8 @@ class LLM:
         lora_request: Loras = None,
     ) -> list[RequestOutput]:
         """Complete each prompt: text, {"prompt": text} or {"prompt_token_ids": ids}. Results keep their order."""
-        is_one = isinstance(prompts, str | Mapping) or (len(prompts) > 0 and isinstance(prompts[0], int))
-        listed: list[Any] = [prompts] if is_one else list(prompts)
+        need_generation(self._embedder)
+        listed = _listed(prompts)
         salts = [each.get("cache_salt") or "" if isinstance(each, Mapping) else "" for each in listed]
         return self._run([self._prompt(each) for each in listed], salts, sampling_params, lora_request, use_tqdm)
 
@@ -70,6 +89,7 @@ class LLM:
         chat_template_kwargs: Mapping[str, Any] | None = None,
     ) -> list[RequestOutput]:
         """Reply to one conversation, or to each of a list of them."""
+        need_generation(self._embedder)
         conversations: list[Any] = list(messages) if messages and isinstance(messages[0], list) else [messages]
         prompts = [
             self._preparer.chat_prompt(
@@ -82,6 +102,39 @@ class LLM:
             for conversation in conversations
         ]
         return self._run(prompts, [""] * len(prompts), sampling_params, lora_request, use_tqdm)
+
+    def embed(
+        self,
+        prompts: PromptInput | Many[PromptInput],
+        *,
+        use_tqdm: bool = True,
+        pooling_params: PoolingParams | None = None,
+        truncate_prompt_tokens: int | None = None,
+        tokenization_kwargs: Mapping[str, Any] | None = None,
+    ) -> list[PoolingRequestOutput[EmbeddingOutput]]:
+        """A vector for each prompt: text, token ids, {"prompt": text} or {"prompt_token_ids": ids}."""
+        embedder, how = need_embedder(self._embedder), Tokenizing.of(truncate_prompt_tokens, tokenization_kwargs)
+        if not (sources := [_source(each, _SOURCE_KEYS) for each in _listed(prompts)]):
+            return []
+        work = embedder.embed(sources, pooling_params or PoolingParams(), how, "prompt")
+        return self._pooled(work, lambda vector: EmbeddingOutput(vector.tolist()), use_tqdm)
+
+    def score(
+        self,
+        queries: str | Many[str],
+        documents: str | Many[str],
+        /,
+        *,
+        use_tqdm: bool = True,
+        pooling_params: PoolingParams | None = None,
+        truncate_prompt_tokens: int | None = None,
+        tokenization_kwargs: Mapping[str, Any] | None = None,
+    ) -> list[PoolingRequestOutput[ScoringOutput]]:
+        """Of one query with each document, or of each query with its own."""
+        embedder, how = need_embedder(self._embedder), Tokenizing.of(truncate_prompt_tokens, tokenization_kwargs)
+        params, names = pooling_params or PoolingParams(), ("queries", "documents")
+        work = embedder.score(_listed(queries), _listed(documents), params, how, names)
+        return self._pooled(work, ScoringOutput, use_tqdm)
 
     def get_tokenizer(self) -> Tokenizer:
         return self._preparer.need_tokenizer("get_tokenizer")
@@ -104,11 +157,7 @@ class LLM:
     def _prompt(self, given: PromptInput) -> Prompt:
         if not isinstance(given, Mapping):
             return self._preparer.prompt(given)
-        if unknown := [key for key in given if key not in _PROMPT_KEYS]:
-            raise RequestError(f"a prompt takes {', '.join(_PROMPT_KEYS)}, but not {unknown[0]}", "prompt")
-        source = given.get("prompt_token_ids", given.get("prompt"))
-        if source is None:
-            raise RequestError("a prompt needs either prompt or prompt_token_ids", "prompt")
+        source = _source(given, _PROMPT_KEYS)
         media = given.get("multi_modal_data") or {}
         if unknown := [key for key in media if key != "image"]:
             raise RequestError(f"multi_modal_data takes image, but not {unknown[0]}", "multi_modal_data")
@@ -155,13 +204,21 @@ class LLM:
         pending = self._intake.start_grammar(job)
         return self._intake.sequences(job, pending.result() if pending else None)
 
+    def _pooled(
+        self, work: Work[Result], output: Callable[[Result], Pooled], use_tqdm: bool
+    ) -> list[PoolingRequestOutput[Pooled]]:
+        transcripts = work.transcripts()
+        self._finish(dict(zip(self._intake.sequences(work.job(), None), transcripts, strict=True)), use_tqdm)
+        results = zip(work.results(transcripts), work.prompts, strict=True)
+        return [PoolingRequestOutput(str(next(self._request_ids)), output(one), tokens) for one, tokens in results]
+
     def _finish(self, transcripts: dict[Sequence, Transcript], use_tqdm: bool) -> None:
         added = []
         try:
             for sequence in sorted(transcripts, key=lambda each: each.adapter):  # so that each needs its slot once
                 self.engine.add(sequence)
                 added.append(sequence)
-            with tqdm(total=len(added), desc="Generating", disable=None if use_tqdm else True, leave=False) as bar:
+            with tqdm(total=len(added), desc="Prompts", disable=None if use_tqdm else True, leave=False) as bar:
                 while self.engine.has_work():
                     # Until a sequence ends, its text matters only if it could hold a stop string.
                     for sequence in self.engine.step():
@@ -195,3 +252,19 @@ class LLM:
             finish_reason=delta.finish_reason,
             stop_reason=str(delta.error) if delta.error else delta.stop_reason,
         )
+
+
+def _listed(prompts: PromptInput | Many[PromptInput]) -> list[Any]:
+    is_one = isinstance(prompts, str | Mapping) or (len(prompts) > 0 and isinstance(prompts[0], int))
+    return [prompts] if is_one else list(prompts)
+
+
+def _source(given: PromptInput, keys: tuple[str, ...]) -> Any:
+    """A prompt's text or token ids."""
+    if not isinstance(given, Mapping):
+        return given
+    if unknown := [key for key in given if key not in keys]:
+        raise RequestError(f"a prompt takes {', '.join(keys)}, but not {unknown[0]}", "prompt")
+    if (source := given.get("prompt_token_ids", given.get("prompt"))) is None:
+        raise RequestError("a prompt needs either prompt or prompt_token_ids", "prompt")
+    return source

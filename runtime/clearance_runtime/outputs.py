@@ -1,7 +1,9 @@
 """What the LLM class returns, in vLLM's shapes, and the logprobs that those and the server's are made from."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
+
+Pooled = TypeVar("Pooled")
 
 
 class TokenLogprobs(NamedTuple):
@@ -44,4 +46,22 @@ class RequestOutput:
     outputs: list[CompletionOutput]
     num_cached_tokens: int
     prompt_logprobs: list[dict[int, Logprob] | None] | None = None  # nothing predicts the first token
+    finished: bool = True
+
+
+@dataclass
+class EmbeddingOutput:
+    embedding: list[float]
+
+
+@dataclass
+class ScoringOutput:
+    score: float
+
+
+@dataclass
+class PoolingRequestOutput(Generic[Pooled]):
+    request_id: str
+    outputs: Pooled
+    prompt_token_ids: list[int]
     finished: bool = True

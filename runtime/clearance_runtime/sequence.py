@@ -5,9 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
+import numpy as np
+from numpy.typing import NDArray
+
 from clearance_runtime.step import PromptImages
 
 FinishReason = Literal["stop", "length", "abort", "error"]
+Vector = NDArray[np.float32]
 NO_ROW = -1
 
 
@@ -27,7 +31,9 @@ class Sequence:
     cache_salt: str = ""  # sequences share cached blocks only under the same salt
     adapter: int = field(default=0, kw_only=True)  # 0 is the base model
     unscored: range = range(0)  # the prompt's positions whose logits are still wanted, for its logprobs
+    second_text: int = 0  # where a pair's tokens of type 1 begin, or 0 if it has none
     finish_reason: FinishReason | None = None
+    vector: Vector | None = None  # what a pooled model ends it with
     draft: list[int] = field(default_factory=list)  # guesses that the next step verifies
     in_flight: tuple[int, ...] = ()  # a placeholder for the token that has been sampled, until it is read
     # Set while its grammar is slow: given the draft, whether the next token can be sampled without waiting.

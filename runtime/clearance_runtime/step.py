@@ -56,6 +56,7 @@ class TokenSpan:
     blocks: list[int]
     num_logits: int = 0
     state_slots: list[int] = field(default_factory=list)
+    second_text: int = 0
     adapter: int = 0  # its slot
 
     @property
@@ -86,6 +87,7 @@ class Step:
     state_slots: dict[int, list[int]] = field(default_factory=dict)  # read the first; the last tokens write one each
     rope_positions: dict[int, NDArray[np.int32]] = field(default_factory=dict)  # [tokens, 3]
     images: dict[int, tuple[PlacedImage, ...]] = field(default_factory=dict)  # those that overlap its tokens
+    second_texts: dict[int, int] = field(default_factory=dict)  # the position from which its tokens have type 1
 
     @classmethod
     def of(cls, spans: list[TokenSpan]) -> "Step":
@@ -99,6 +101,7 @@ class Step:
             begun={row: span.adapter for row, span in enumerate(spans)},
             new_blocks={row: (0, span.blocks) for row, span in enumerate(spans)},
             state_slots={place: span.state_slots for place, span in enumerate(spans) if span.state_slots},
+            second_texts={place: span.second_text for place, span in enumerate(spans) if span.second_text},
         )
 
     def offsets(self) -> list[int]:

@@ -28,6 +28,8 @@ from clearance_runtime.loading.checkpoint import Checkpoint, FileCheckpoint, Ran
 from clearance_runtime.loading.gguf import GgufCheckpoint
 from clearance_runtime.loading.heap import trim_heap
 from clearance_runtime.models.build import build_model
+from clearance_runtime.pooling.loading import build_pooled
+from clearance_runtime.pooling.pooler import Pooler
 from clearance_runtime.runner.compare import compare
 from clearance_runtime.runner.runner import Runner
 from clearance_runtime.sampling.penalties import table_bytes
@@ -80,6 +82,7 @@ class Worker:
         self.sampled_vocab_size = 0 if self.plan.pooling or rank else self.vocab_size  # only the first rank samples
         self.drafter: ModelDrafter | None = None
         self.encoder: EncoderRunner | None = None
+        self.pooler: Pooler | None = None
         self.adapted: AdaptedModel | None = None
         self.carried: Tensor | None = None  # the tokens that the next step's placeholders stand for; rank 0 has them
         self._last_step: tuple[Step, tuple[Tensor, ...]] = (Step(), ())
@@ -87,7 +90,11 @@ class Worker:
     @on_backend
     def load(self) -> None:
         builder = self._builder(self.config.target, self.plan.quantization)
-        self.model = build_model(builder)
+        if pooling := self.plan.pooling:
+            self.model, head = build_pooled(builder, pooling, self.config.target.folder)
+            self.pooler = Pooler(self.plan, self.device, head)
+        else:
+            self.model = build_model(builder)
         if encoder := self.plan.encoder:
             own = replace(builder, shard=Shard()) if encoder.tp_mode == "data" else builder
             self.model, tower = add_vision(own.as_stored(), self.model)
@@ -173,6 +180,13 @@ class Worker:
         return self._logits(rows) if rows else None, mode
 
     @on_backend
+    def pool(self, step: Step) -> tuple[Tensor | None, StepMode]:
+        """A pooled model's step. Returns the vectors of the texts that end in it, and how it ran."""
+        assert self.pooler is not None
+        outputs, mode = self.runner.run(step)
+        return self.pooler.pool(outputs[0], self.runner.inputs.buffers["positions"], step), mode
+
+    @on_backend
     def logits_at(self, rows: list[int]) -> Tensor:
         """For any rows of the last step."""
         return self._logits(rows)
@@ -236,6 +250,9 @@ class Worker:
             blocks = [SPARE_BLOCK] * ceil_div(context, plan.block_size)
             count = min(tokens // length, plan.max_num_seqs)
             span = TokenSpan([0] * length, 0, blocks, min(length, plan.query_len))
+            if self.pooler:
+                self.pool(Step.of([span] * count))
+                continue
             logits, _ = self.execute(Step.of([span] * count))
             assert logits is not None
             warm_up(logits)

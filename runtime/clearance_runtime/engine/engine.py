@@ -17,6 +17,7 @@ from clearance.launch import Launch
 from clearance_kernels.op import Backend, use_backend
 from clearance_runtime.engine.adapters import Adapters
 from clearance_runtime.engine.drafting import ModelDrafting, NgramDrafting
+from clearance_runtime.engine.pooling import WholeTexts, pooling_step
 from clearance_runtime.engine.prompts import encode_images, score_prompts
 from clearance_runtime.engine.scheduler import Scheduler
 from clearance_runtime.engine.startup import Survey, named_failures, start, survey_keywords, take_survey
@@ -41,7 +42,7 @@ class Engine:
         captured = self.plan.graphs.capture_sizes or (self.plan.encoder and self.plan.encoder.token_budgets)
         self.verified = True if captured else None  # a mismatch has already raised
         self.stats = Stats()
-        self.scheduler = Scheduler(self.plan, self.stats)
+        self.scheduler = (Scheduler if self.plan.has_cache else WholeTexts)(self.plan, self.stats)
         self.adapters = Adapters(survey, self.ranks, self.scheduler.adapter_slots)
         self.sampler = Sampler(self.plan.max_num_seqs, self.ranks.worker.sampled_vocab_size, self.device)
         self._ngrams: NgramDrafting | None = None
@@ -71,7 +72,8 @@ class Engine:
 
     @property
     def kv_usage(self) -> float:
-        return 1 - self.scheduler.pool.num_free / self.scheduler.pool.num_blocks
+        pool = self.scheduler.pool
+        return 1 - pool.num_free / pool.num_blocks if pool.num_blocks else 0.0
 
     def has_work(self) -> bool:
         return bool(self.scheduler.running or self.scheduler.waiting or self._in_flight)
@@ -80,7 +82,7 @@ class Engine:
         tokens, limit = sequence.tokens, self.plan.max_model_len
         if not tokens:
             raise RequestError("the prompt is empty", "prompt")
-        if len(tokens) >= limit:
+        if len(tokens) + (self.plan.pooling is None) > limit:
             raise RequestError(f"the prompt's {len(tokens)} tokens leave no room in a context of {limit}", "prompt")
         if min(tokens) < 0 or max(tokens) >= self.vocab_size:
             raise RequestError(f"token ids must lie between 0 and {self.vocab_size - 1}", "prompt")
@@ -100,6 +102,8 @@ class Engine:
 
     def step(self) -> list[Sequence]:
         """Returns the sequences that gained tokens, which with async scheduling are those of the step before."""
+        if self.plan.pooling:
+            return pooling_step(self.scheduler, self.ranks, self.stats)
         with torch.inference_mode(), use_backend(cast(Backend, self.plan.attention_backend)):
             sequences, step = self.scheduler.schedule()
             self.stats.last_step_tokens = len(step.tokens)

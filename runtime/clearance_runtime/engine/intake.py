@@ -44,7 +44,7 @@ class Intake:
                 else:
                     decoding = decoding.sibling(tokens, seed, grammar)
                 sequence = Sequence(list(tokens), prompt.max_tokens, decoding, images, job.cache_salt, unscored)
-                sequence.adapter = job.adapter
+                sequence.adapter, sequence.second_text = job.adapter, prompt.second_text
                 sequences.append(sequence)
         return sequences
 

@@ -15,6 +15,7 @@ class JobPrompt:
     seeds: list[int]  # one for each of its sequences
     images: PromptImages | None = None
     thought: Thought | None = None  # what may come before the grammar applies
+    second_text: int = 0  # as in `Sequence`
 
 
 @dataclass(frozen=True)

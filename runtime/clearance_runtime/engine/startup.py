@@ -14,6 +14,7 @@ from clearance.engines.native.buildable import check_plan
 from clearance.engines.native.config import ConfigError
 from clearance.facts.hardware import Hardware
 from clearance.facts.model import Facts, ModelFacts
+from clearance.facts.modules import read_in, read_modules
 from clearance.findings import Denied
 from clearance.launch import Decision, Launch
 from clearance.plan import EnginePlan
@@ -92,7 +93,7 @@ def take_survey(launch: Launch) -> Survey:
         draft_facts = ModelFacts(draft.config, launch.draft_model or "") if draft else None
         configs = {adapter: fetch_config(adapter, options.download_dir) for adapter in options.lora_modules}
         by_path = {adapter.path: ModelFacts(found.config) for adapter, found in configs.items()}
-        facts = Facts(ModelFacts(target.config, options.model), draft_facts, adapters=by_path)
+        facts = Facts(_facts_of(target, options.model), draft_facts, adapters=by_path)
         hardware = detect_hardware()
         plan = launch.resolve(facts, hardware).plan
         check_plan(plan, ModelFacts(target.config), draft_facts)
@@ -133,6 +134,8 @@ def start(survey: Survey) -> Started:
         for name, files in ((launch.options.model, survey.target), (launch.draft_model, survey.draft)):
             if name and files and not random_weights:
                 fetch_weights(name, files.folder, launch.options.load_format)
+        for layer in survey.plan.pooling.dense if survey.plan.pooling and not random_weights else ():
+            fetch_weights(launch.options.model, survey.target.folder, launch.options.load_format, layer.folder)
         check_saved_layers(survey, survey.adapters)
 
     ranks = _open_ranks(WorkerConfig(survey.plan, survey.target, survey.draft, random_weights, survey.adapters))
@@ -157,7 +160,7 @@ def start(survey: Survey) -> Started:
 
 def _require_room(plan: EnginePlan) -> None:
     """Admission's finding can be waived, but a request that never fits would block the queue for ever."""
-    if (tokens := plan.memory.kv_tokens or 0) < plan.max_model_len:
+    if plan.has_cache and (tokens := plan.memory.kv_tokens or 0) < plan.max_model_len:
         message = f"one request of {plan.max_model_len:,} tokens does not fit in a cache of {tokens:,}"
         raise StartupError("PlanDenied", f"{message}; lower --max-model-len, or give the engine more memory")
 
@@ -165,6 +168,11 @@ def _require_room(plan: EnginePlan) -> None:
 def _files(model: str, revision: str | None, download_dir: str | None, overrides: Mapping[str, Any]) -> ModelFiles:
     folder = fetch_configs(model, revision, download_dir)
     return ModelFiles(folder, ModelFacts(_config_in(folder)).with_overrides(overrides).config)
+
+
+def _facts_of(files: ModelFiles, name: str) -> ModelFacts:
+    modules = read_modules(read_in(files.folder))
+    return ModelFacts(files.config, name, has_pooling_modules=bool(modules), module_files=modules or None)
 
 
 def _config_in(path: Path) -> dict[str, Any]:

@@ -18,6 +18,8 @@ def probe(
     """Spans that nearly fill the graph: the first lies past every boundary, and the next ones straddle one each."""
     num_blocks = plan.memory.kv_blocks or 0
     lengths = _lengths(rng, key, plan.max_model_len)
+    if not plan.has_cache:
+        return [TokenSpan(rng.choices(range(vocab_size), k=n), 0, [], second_text=n // 2) for n in lengths]
     starts = [max(boundaries, default=0) + NEAR + rng.randrange(plan.block_size)]
     starts += [edge - length // 2 for edge, length in zip(sorted(boundaries), lengths[1:], strict=False)]
     starts += [rng.randrange(NEAR) for _ in lengths[len(starts) :]]

@@ -12,6 +12,7 @@ class Batch:
     """Views of the runner's fixed buffers."""
 
     token_ids: Tensor  # [tokens]
+    token_types: Tensor  # [tokens]; 1 in the second text of an encoder's pair
     positions: Tensor  # [tokens]
     rope_positions: Tensor  # [tokens, 3], for multimodal RoPE; each axis equals `positions` in plain text
     adapters: Tensor  # [tokens]; 0 for the base model, and for padding

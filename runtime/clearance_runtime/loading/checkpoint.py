@@ -4,7 +4,7 @@ import logging
 import pickle
 import time
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -77,14 +77,21 @@ class FileCheckpoint:
         listed = {path: self._list(path) for path in ([folder] if folder.is_file() else weight_files(folder))}
         self._files = {name: path for path, shapes in listed.items() for name in shapes}
         self.shapes = {name: listed[path][name] for name, path in self._files.items()}
+        self._saved_names: dict[str, str] = {}
         self._progress = Progress(len(self._files))
+
+    def rename(self, new_name: Callable[[str], str]) -> None:
+        """From now on each tensor goes by that name."""
+        self._saved_names = {new_name(name): self._saved_names.get(name, name) for name in self._files}
+        self._files = {new_name(name): path for name, path in self._files.items()}
+        self.shapes = {new_name(name): shape for name, shape in self.shapes.items()}
 
     def read(self, name: str, shape: tuple[int, ...]) -> Tensor:
         if name not in self._files:
             raise StartupError("InvalidModel", f"the checkpoint has no tensor {name}")
         path = self._files[name]
         take = self._take_mapped if path.suffix == ".safetensors" else self._take_pickled
-        tensor = take(path, name)
+        tensor = take(path, self._saved_names.get(name, name))
         if tuple(tensor.shape) != shape:
             found = list(tensor.shape)
             raise StartupError("InvalidModel", f"{name} has shape {found}, but config.json implies {list(shape)}")

@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 from clearance.facts.gguf.names import hub_reference, is_gguf_file, names_gguf
+from clearance.facts.modules import MODULES_FILE, read_in, read_modules
 from clearance_runtime.errors import StartupError
 from clearance_runtime.loading.files import shard_names
 
@@ -19,6 +20,7 @@ SMALL_FILES = (
     "chat_template.json",
     "generation_config.json",
     "merges.txt",
+    MODULES_FILE,
     "preprocessor_config.json",
     "processor_config.json",
     "special_tokens_map.json",
@@ -65,6 +67,8 @@ def fetch_configs(model: str, revision: str | None = None, download_dir: str | N
     try:
         found, main_file = snapshot.locate(model, revision, cache, MAIN_FILES)
         found.fetch_present([name for name in SMALL_FILES if name != main_file])
+        if (found.folder / MODULES_FILE).exists():
+            read_modules(lambda name: read_in(found.folder)(name) if found.fetch_present([name]) else None)
         found.fetch(main_file)  # last, so that a cache which holds it holds the others
     except StartupError as error:
         cached = snapshot.cached(model, revision, cache, MAIN_FILES)
@@ -76,13 +80,18 @@ def fetch_configs(model: str, revision: str | None = None, download_dir: str | N
     return found.folder
 
 
-def fetch_weights(model: str, folder: Path, load_format: str = "auto") -> None:
-    """Add the weights of the same commit to the folder that `fetch_configs` gave. Cached files need no network."""
+def fetch_weights(model: str, folder: Path, load_format: str = "auto", module: str = "") -> None:
+    """Add the weights of the same commit to the folder that `fetch_configs` gave. Cached files need no network.
+
+    `module` is a folder in it, in which sentence-transformers keeps one layer.
+    """
     if folder.is_file():
         return
     names = SAFETENSORS_FILES if load_format == "safetensors" else WEIGHT_FILES
+    if module:
+        names = tuple(f"{module}/{name}" for name in names if not name.endswith(".json"))
     if is_local(model):
-        if load_format == "safetensors" and not any(folder.glob("*.safetensors")):
+        if load_format == "safetensors" and not any((folder / module).glob("*.safetensors")):
             raise StartupError("InvalidModel", f"--load-format is safetensors, and {model} has no such files")
         return
     if _has_weights(folder, names):

@@ -49,6 +49,8 @@ class InputBuffers:
         self._counting = np.arange(max(tokens, requests + 1), dtype=np.int32)
         self._host["read_slots"][:] = self._host["write_slots"][:] = -1
         self._has_states = False  # whether the last step wrote to those
+        self._token_types = torch.zeros(tokens, dtype=torch.int32, device=device.where)
+        self._has_types = not plan.has_cache
         self.features = features
         self.has_features = torch.zeros(tokens, dtype=torch.int32, device=device.where)
 
@@ -61,6 +63,7 @@ class InputBuffers:
         paged = (*layout, *per_token, buffers["seq_lens"][:requests], self.tables.by_place[:requests])
         return Batch(
             token_ids=buffers["token_ids"][:tokens],
+            token_types=self._token_types[:tokens],
             positions=positions,
             rope_positions=buffers["rope_positions"][: 3 * tokens].view(tokens, 3),
             adapters=buffers["adapters"][:tokens],
@@ -106,6 +109,8 @@ class InputBuffers:
             rope_positions[offsets[place] : offsets[place + 1]] = own
         if step.state_slots or self._has_states:
             self._write_state_slots(step)
+        if self._has_types:
+            self._write_token_types(step, shape.tokens)
         self.device.write(self._flat, self._staged)
 
     def _pad(self, tokens: int, requests: int, shape: BatchShape) -> None:
@@ -115,6 +120,12 @@ class InputBuffers:
         host["slots"][tokens : shape.tokens] = SPARE_BLOCK * self.block_size
         host["query_starts"][requests + 1 : shape.requests + 1] = tokens
         host["seq_lens"][requests : shape.requests] = 0
+
+    def _write_token_types(self, step: Step, tokens: int) -> None:
+        types, offsets = np.zeros(tokens, np.int32), step.offsets()
+        for place, position in step.second_texts.items():
+            types[offsets[place] + position : offsets[place + 1]] = 1
+        self.device.write(self._token_types[:tokens], types)
 
     def _write_state_slots(self, step: Step) -> None:
         reads, writes, offsets = self._host["read_slots"], self._host["write_slots"], step.offsets()

@@ -8,7 +8,7 @@ from clearance_runtime.errors import RequestError
 from clearance_runtime.outputs import TokenLogprobs
 from clearance_runtime.sampling.grammar import Grammar, Mask
 from clearance_runtime.sampling.params import SamplingParams
-from clearance_runtime.sequence import FinishReason, Sequence
+from clearance_runtime.sequence import FinishReason, Sequence, Vector
 
 MAX_LOGIT_BIAS = 100.0
 
@@ -23,6 +23,7 @@ class Delta:
     finish_reason: FinishReason | None = None
     stop_reason: int | str | None = None  # the stop token or string, unless it was the model's own end
     error: Exception | None = None  # a RequestError where the request is to blame
+    vector: Vector | None = None  # from a pooled model
 
 
 class Decoding:
@@ -90,7 +91,7 @@ class Decoding:
         finish_reason, last = sequence.finish_reason, sequence.tokens[-1]
         token_ids = sequence.tokens[self.taken : -1 if self._error else None]  # the one that failed does not count
         stop_reason = last if finish_reason == "stop" and last not in self._eos else None
-        delta = Delta("", token_ids, self._logprobs, finish_reason, stop_reason, self._error)
+        delta = Delta("", token_ids, self._logprobs, finish_reason, stop_reason, self._error, sequence.vector)
         self.taken, self._logprobs = len(sequence.tokens), []
         if finish_reason is not None:
             self.grammar = None  # it is large, and the request's other sequences may run for long

@@ -3,7 +3,7 @@
 from clearance_runtime.outputs import TokenLogprobs
 from clearance_runtime.sampling.decoding import Delta
 from clearance_runtime.sampling.params import SamplingParams
-from clearance_runtime.sequence import FinishReason
+from clearance_runtime.sequence import FinishReason, Vector
 from clearance_runtime.text.detokenizer import Detokenizer
 
 
@@ -16,6 +16,7 @@ class Transcript:
         # Known once there is any output.
         self.num_cached_tokens = 0
         self.prompt_logprobs: list[TokenLogprobs] = []
+        self.vector: Vector | None = None  # all that a pooled model produces
 
         self._detokenizer = detokenizer
         self._token_ids: list[int] = []
@@ -32,6 +33,7 @@ class Transcript:
 
     def extend(self, delta: Delta) -> None:
         """What the engine has produced, as far as the first stop string."""
+        self.vector = delta.vector
         before, stopped = self.num_tokens, delta.finish_reason == "stop"
         for token in delta.token_ids[:-1] if stopped else delta.token_ids:
             if self.finish_reason:

@@ -55,6 +55,11 @@ class Tokenizer:
         owners = self._backend.encode("a").sequence_ids
         return int(owners.index(0)) if 0 in owners else 0
 
+    def sample_layout(self, pair: bool) -> tuple[list[int], list[int | None], list[int]]:
+        """The tokens of a short text or pair, the text that each came from unless it is special, and their types."""
+        encoding = self._backend.encode("a", "b" if pair else None)
+        return encoding.ids, encoding.sequence_ids, encoding.type_ids
+
     def token_id(self, spelling: str) -> int | None:
         token: int | None = self._backend.token_to_id(spelling)
         return token
