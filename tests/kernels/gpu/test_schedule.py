@@ -84,6 +84,12 @@ def test_sparse_attention_shares_reads_until_tokens_choose_their_own_keys():
     assert latent_reads([(10, 42)], 16, top_k=40) == [40, 40, 40, 36]  # two tokens alone, and two tiles of four
 
 
+def test_two_tokens_share_each_read_of_the_indexers_cache():
+    metadata, blocks = paged_batch([(1, 30), (6, 50), (2, 9)], padding=1, kind=IndexerMetadata)
+    q, cache = HALF.randn(10, 3, 32).round(), HALF.randn(blocks, BLOCK_SIZE, 32).round()
+    assert keys_read(select_tokens, cache, q, q[:, :, 0].contiguous(), cache, metadata, 10) == [50, 48, 46, 30]
+
+
 @on_fewer_targets
 @pytest.mark.parametrize("reach", [{}, {"window": 700}, {"chunk": 600}], ids=str)
 def test_a_prefill_in_splits_across_a_chunks_end(target, reach):

@@ -24,7 +24,49 @@ def context_length(token: tl.tensor, positions: tl.tensor, real_rows: tl.tensor)
     return tl.where(token < tl.load(real_rows), tl.load(positions + token) + 1, 0)
 
 
-@triton.jit(do_not_specialize=["positions", "real_rows", "token_requests", "tables", "table_stride", "first_token"])
+@triton.jit
+def _score(
+    rows: tl.tuple,
+    pages: tl.tuple,
+    HEADS: tl.constexpr,
+    WIDTH: tl.constexpr,
+    BLOCK: tl.constexpr,
+    TOKENS: tl.constexpr,
+    TILE_HEADS: tl.constexpr,
+    TILE_KEYS: tl.constexpr,
+    TILE_WIDTH: tl.constexpr,
+) -> None:
+    """Up to TOKENS neighbours in one read of the keys. Each also scores the few keys after it, which nothing reads."""
+    scores, scores_stride, q, head_weights, weights_stride, count = rows
+    entries, table, length = pages
+    pairs, columns = tl.arange(0, TOKENS * TILE_HEADS), tl.arange(0, TILE_WIDTH)[None, :]
+    tokens, heads = pairs // TILE_HEADS, pairs % TILE_HEADS
+    own = (tokens < count) & (heads < HEADS)
+    queries = tl.load(q + (tokens * HEADS + heads)[:, None] * WIDTH + columns, own[:, None] & (columns < WIDTH), 0.0)
+    weights = tl.load(head_weights + tokens * weights_stride + heads, own, 0.0).to(tl.float32)
+    each = tl.arange(0, TOKENS)[None, :]
+    for start in range(tl.program_id(1) * TILE_KEYS, length, tl.num_programs(1) * TILE_KEYS):
+        at = start + tl.arange(0, TILE_KEYS)
+        seen = at < length
+        cached = entries + find_slots(table, at, seen, BLOCK)[:, None] * WIDTH
+        keys = tl.load(cached + columns, seen[:, None] & (columns < WIDTH), 0.0)
+        products = tl.maximum(tl.dot(keys, tl.trans(queries), input_precision="ieee"), 0.0) * weights[None, :]
+        bits = tl.sum(tl.reshape(products, (TILE_KEYS, TOKENS, TILE_HEADS)), 2).to(tl.int32, bitcast=True)
+        ordered = tl.where(bits < 0, -(bits & 0x7FFFFFFF), bits)
+        tl.store(scores + each * scores_stride + at[:, None], ordered, seen[:, None] & (each < count))
+
+
+@triton.jit(
+    do_not_specialize=[
+        "positions",
+        "real_rows",
+        "query_starts",
+        "token_requests",
+        "tables",
+        "table_stride",
+        "first_token",
+    ]
+)
 def index_scores_kernel(
     scores: tl.tensor,
     q: tl.tensor,
@@ -32,6 +74,7 @@ def index_scores_kernel(
     entries: tl.tensor,
     positions: tl.tensor,
     real_rows: tl.tensor,
+    query_starts: tl.tensor,
     token_requests: tl.tensor,
     tables: tl.tensor,
     table_stride: tl.tensor,
@@ -42,30 +85,35 @@ def index_scores_kernel(
     WIDTH: tl.constexpr,
     TOP_K: tl.constexpr,
     BLOCK: tl.constexpr,
+    TILE_TOKENS: tl.constexpr,
     TILE_HEADS: tl.constexpr,
     TILE_KEYS: tl.constexpr,
     TILE_WIDTH: tl.constexpr,
 ) -> None:
-    """Scores are stored as integers that sort as the floats do."""
-    row = tl.program_id(0).to(tl.int64)
-    token = first_token + row
-    length = context_length(token, positions, real_rows)
-    if length <= TOP_K:
+    """Scores are stored as integers that sort as the floats do. The first of TILE_TOKENS rows does the work of all."""
+    row = tl.program_id(0)
+    token = (first_token + row).to(tl.int64)
+    request = tl.load(token_requests + token).to(tl.int64)
+    first_row = tl.maximum(tl.load(query_starts + request) - first_token, 0)
+    end_row = tl.minimum(tl.load(query_starts + request + 1) - first_token, tl.num_programs(0))
+    count = tl.minimum(end_row - row, TILE_TOKENS)
+    length = context_length(token, positions, real_rows) + count - 1
+    if (length <= TOP_K) | ((row - first_row) % TILE_TOKENS != 0):
         return
-    heads, columns = tl.arange(0, TILE_HEADS), tl.arange(0, TILE_WIDTH)[None, :]
-    inside = (heads < HEADS)[:, None] & (columns < WIDTH)
-    queries = tl.load(q + (token * HEADS + heads[:, None]) * WIDTH + columns, inside, 0.0)
-    weights = tl.load(head_weights + token * weights_stride + heads, heads < HEADS, 0.0).to(tl.float32)
-    table = tables + tl.load(token_requests + token).to(tl.int64) * table_stride
-    for start in range(tl.program_id(1) * TILE_KEYS, length, tl.num_programs(1) * TILE_KEYS):
-        at = start + tl.arange(0, TILE_KEYS)
-        seen = at < length
-        cached = entries + find_slots(table, at, seen, BLOCK)[:, None] * WIDTH
-        keys = tl.load(cached + columns, seen[:, None] & (columns < WIDTH), 0.0)
-        products = tl.dot(keys, tl.trans(queries), input_precision="ieee")
-        totals = tl.sum(tl.maximum(products, 0.0) * weights[None, :], 1)
-        bits = totals.to(tl.int32, bitcast=True)
-        tl.store(scores + row * scores_stride + at, tl.where(bits < 0, -(bits & 0x7FFFFFFF), bits), seen)
+    scores += row.to(tl.int64) * scores_stride
+    rows = (
+        scores,
+        scores_stride,
+        q + token * HEADS * WIDTH,
+        head_weights + token * weights_stride,
+        weights_stride,
+        count,
+    )
+    pages = entries, tables + request * table_stride, length
+    if count == 1:
+        _score(rows, pages, HEADS, WIDTH, BLOCK, 1, TILE_HEADS, TILE_KEYS, TILE_WIDTH)
+    else:
+        _score(rows, pages, HEADS, WIDTH, BLOCK, TILE_TOKENS, TILE_HEADS, TILE_KEYS, TILE_WIDTH)
 
 
 @triton.jit
@@ -128,8 +176,12 @@ def _select_tokens(q: Tensor, head_weights: Tensor, cache: Tensor, metadata: Ind
     out, scores = tables.new_empty((tokens, top_k)), q.new_empty((run, longest), dtype=torch.int32)
     inputs = q.contiguous(), head_weights, cache.view(-1, width)
     context = metadata.positions, metadata.query_starts[-1:]
-    paging = metadata.token_requests, tables, tables.stride(0)
-    splits = min(ceil_div(_PROGRAMS_PER_MULTIPROCESSOR * multiprocessors(q.device), run), ceil_div(longest, _TILE_KEYS))
+    paging = metadata.query_starts, metadata.token_requests, tables, tables.stride(0)
+    tile_tokens = 1 if q.element_size() == 4 else 2  # more would spill registers
+    working = ceil_div(run, min(tile_tokens, metadata.max_query_len))
+    splits = min(
+        ceil_div(_PROGRAMS_PER_MULTIPROCESSOR * multiprocessors(q.device), working), ceil_div(longest, _TILE_KEYS)
+    )
     for first in range(0, tokens, run):
         rows = min(run, tokens - first)
         index_scores_kernel[rows, splits](
@@ -144,6 +196,7 @@ def _select_tokens(q: Tensor, head_weights: Tensor, cache: Tensor, metadata: Ind
             WIDTH=width,
             TOP_K=top_k,
             BLOCK=cache.shape[-2],
+            TILE_TOKENS=tile_tokens,
             TILE_HEADS=max(power_of_two(heads), _SMALLEST_DOT),
             TILE_KEYS=_TILE_KEYS,
             TILE_WIDTH=max(power_of_two(width), _SMALLEST_DOT),
