@@ -71,8 +71,9 @@ def fitted_size(width: int, height: int, canvas: tuple[int, int], tile: int, res
 def _bfloat16(values: ArrayLike) -> NDArray[np.float32]:
     """Rounded to the nearest, ties to even."""
     bits = np.array(values, np.float32, ndmin=1).view(np.uint32)
-    rounded: NDArray[np.uint32] = (bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000
-    return rounded.view(np.float32)
+    bits += 0x7FFF + (bits >> 16 & 1)
+    bits &= 0xFFFF0000
+    return bits.view(np.float32)
 
 
 def normalised_levels(resizing: Resizing) -> NDArray[np.float32]:
