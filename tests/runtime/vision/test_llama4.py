@@ -13,7 +13,6 @@ from clearance_kernels.op import fallbacks
 from clearance_runtime import LLM, SamplingParams
 from clearance_runtime.devices.device import Device
 from clearance_runtime.errors import RequestError, StartupError
-from clearance_runtime.vision.graphs import TowerGraphs
 from tests.kernels.gpu.stand_in import StandInDriver
 from tests.runtime.checkpoints import open_engine
 from tests.runtime.gpu.fake_gpu import fake_gpu
@@ -130,13 +129,7 @@ def test_patch_tokens_in_the_text_do_not_draw_an_images_features(saved):
 
 @pytest.mark.parametrize("field", ["patch_rows", "coordinates"])
 def test_a_stale_encoder_buffer_stops_start_up(saved, monkeypatch, field):
-    view = TowerGraphs._view
-
-    def rebuilt(self, budget):
-        batch = view(self, budget)
-        return replace(batch, **{field: getattr(batch, field).clone()})
-
-    monkeypatch.setattr(TowerGraphs, "_view", rebuilt)
+    tiny.make_stale(monkeypatch, field)
     with pytest.raises(StartupError, match="GraphMismatch: the encoder's graph"):
         seeing(saved[0], "NONE")
 

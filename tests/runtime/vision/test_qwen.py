@@ -1,7 +1,6 @@
 """Qwen3-VL and Qwen3.5 beside transformers, and the encoder's graphs and caches."""
 
 from contextlib import closing
-from dataclasses import replace
 
 import pytest
 import torch
@@ -9,11 +8,17 @@ from safetensors.torch import load_file, save_file
 
 from clearance_runtime.errors import StartupError
 from clearance_runtime.vision import encoder, multimodal
-from clearance_runtime.vision.graphs import TowerGraphs
 from clearance_runtime.vision.qwen3_vl import Qwen3VLTower
 from tests.runtime.checkpoints import open_engine
 from tests.runtime.formats.quantise import FORMATS, edit_config, round_to_fp8
-from tests.runtime.vision.tiny import FAMILIES, answer, assert_sees_like_transformers, picture, save_vision_model
+from tests.runtime.vision.tiny import (
+    FAMILIES,
+    answer,
+    assert_sees_like_transformers,
+    make_stale,
+    picture,
+    save_vision_model,
+)
 
 BUDGETS = [6, 12, 24]
 # Mixed sizes, the largest budget's exact edge, one above it that also spans two prefill chunks, and no image at all.
@@ -128,12 +133,6 @@ def test_a_full_cache_keeps_what_the_step_needs(qwen3_vl, monkeypatch):
 
 @pytest.mark.parametrize("field", ["starts", "coordinates", "position_embeddings"])
 def test_a_stale_encoder_buffer_stops_start_up(qwen3_vl, monkeypatch, field):
-    view = TowerGraphs._view
-
-    def rebuilt(self, budget):
-        batch = view(self, budget)
-        return replace(batch, **{field: getattr(batch, field).clone()})
-
-    monkeypatch.setattr(TowerGraphs, "_view", rebuilt)
+    make_stale(monkeypatch, field)
     with pytest.raises(StartupError, match="GraphMismatch: the encoder's graph"):
         seeing(qwen3_vl[0])

@@ -2,6 +2,7 @@
 
 import base64
 import io
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -12,6 +13,7 @@ from transformers.models.qwen2_vl.image_processing_pil_qwen2_vl import Qwen2VLIm
 from clearance_runtime.prepare import Preparer
 from clearance_runtime.prompting import ModelSource, Prompting
 from clearance_runtime.sequence import Sequence
+from clearance_runtime.vision.graphs import TowerGraphs
 from tests.runtime.checkpoints import SHAPES, greedy
 from tests.runtime.models.tiny import QWEN3_5, QWEN_EXPERTS, sharpen
 
@@ -63,6 +65,17 @@ def file_of(image, format="PNG", **options):
 
 def data_url(data):
     return "data:image/png;base64," + base64.b64encode(data).decode()
+
+
+def make_stale(monkeypatch, field):
+    """The encoder's graphs capture a copy of this buffer, which nothing writes to."""
+    view = TowerGraphs._view
+
+    def rebuilt(self, budget):
+        batch = view(self, budget)
+        return replace(batch, **{field: getattr(batch, field).clone()})
+
+    monkeypatch.setattr(TowerGraphs, "_view", rebuilt)
 
 
 def answer(engine, galleries, count=6, placeholder=IMAGE):
