@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import ClassVar
 
 from clearance_runtime.errors import RequestError
 from clearance_runtime.prepare import Preparer, Prompt
@@ -81,6 +82,7 @@ class ChatReply(Reply):
     id_prefix = "chatcmpl"
     whole_object = "chat.completion"
     chunk_object = "chat.completion.chunk"
+    text_field: ClassVar[str | None] = "delta"
 
     def __init__(self, request: ChatRequest, preparer: Preparer, model_name: str) -> None:
         super().__init__(request, preparer, model_name)
@@ -128,8 +130,11 @@ class ChatReply(Reply):
         return [{"index": index, "delta": opening, **nulls, "token_ids": token_ids}]
 
     def _chunk_choice(self, index: int, delta: Delta) -> Json:
-        fields = self._messages[index].feed(delta)
+        fields = self._chunk_text(index, delta)
         return self._finished(index, delta) | {"delta": fields}
+
+    def _chunk_text(self, index: int, delta: Delta) -> Json:
+        return self._messages[index].feed(delta)
 
     def _finished(self, index: int, delta: Delta) -> Json:
         choice = self._choice(index, delta) | {"logprobs": self._logprobs(delta) if self._with_logprobs else None}

@@ -18,6 +18,7 @@ _NULL_IN_CHOICE = dict.fromkeys(("logprobs", "prompt_logprobs", "prompt_token_id
 class CompletionReply(Reply):
     id_prefix = "cmpl"
     whole_object = chunk_object = "text_completion"
+    text_field = "text"
 
     def __init__(self, request: CompletionRequest, preparer: Preparer, model_name: str) -> None:
         super().__init__(request, preparer, model_name)
@@ -77,6 +78,9 @@ class CompletionReply(Reply):
 
     def _chunk_choice(self, index: int, delta: Delta) -> Json:
         return self._whole_choice(index, delta)
+
+    def _chunk_text(self, index: int, delta: Delta) -> str:
+        return delta.text
 
     def _logprobs(self, index: int, scored: list[tuple[int, TokenLogprobs | None]]) -> Json:
         """A prompt's first token has no logprob."""

@@ -25,6 +25,7 @@ MAX_LOGPROBS = 2**22
 
 Json = dict[str, Any]
 
+_GAP = "\0"
 _ANY_OBJECT = {"json_object": True}
 _SAME_NAME = {field.name for field in fields(SamplingParams)} - {"logprobs", "structured_outputs"}
 
@@ -40,6 +41,7 @@ class Reply(ABC):
     id_prefix: ClassVar[str]
     whole_object: ClassVar[str]
     chunk_object: ClassVar[str]
+    text_field: ClassVar[str | None]  # of a chunk's choice, if an ordinary chunk differs from the last only there
     stream_end: ClassVar[bytes] = b"data: [DONE]\n\n"
 
     job: Job
@@ -65,12 +67,19 @@ class Reply(ABC):
         self._usage_in_every_chunk = (options.include_usage and options.continuous_usage_stats) or forced
         self._completion_tokens = 0
         self._has_chunks = False
+        self._only_text_varies = not (self._usage_in_every_chunk or request.return_token_ids)
+        self._streamed: set[int] = set()
+        self._frames: dict[int, tuple[bytes, bytes]] = {}  # what surrounds each choice's text in an event
 
     @abstractmethod
     def _whole_choice(self, index: int, delta: Delta) -> Json: ...
 
     @abstractmethod
     def _chunk_choice(self, index: int, delta: Delta) -> Json: ...
+
+    @abstractmethod
+    def _chunk_text(self, index: int, delta: Delta) -> object:
+        """The `text_field` of `_chunk_choice`."""
 
     def _opening_choices(self, index: int) -> list[Json]:
         """What a stream says of a choice before its first token."""
@@ -81,6 +90,20 @@ class Reply(ABC):
         choices = [self._whole_choice(index, delta) | _NULL_IN_CHOICE for index, delta in enumerate(deltas)]
         reply = {**self._envelope, "object": self.whole_object, "choices": choices, "usage": self._usage()}
         return reply | _NULL_IN_WHOLE | self._said_once()
+
+    def events(self, index: int, delta: Delta) -> bytes:
+        """The delta's chunks, encoded. Once a choice has had an ordinary one, only the text of the next is encoded."""
+        if delta.finish_reason is None and (frame := self._frames.get(index)):
+            self._completion_tokens += len(delta.token_ids)
+            return to_json(self._chunk_text(index, delta)).join(frame)
+        chunks = self.chunks(index, delta)
+        events = b"".join(map(self.encode, chunks))
+        if self.text_field and self._only_text_varies and self._params.logprobs is None and index in self._streamed:
+            chunks[-1]["choices"][0][self.text_field] = _GAP
+            before, _, after = self.encode(chunks[-1]).rpartition(to_json(_GAP))  # the request's own id comes earlier
+            self._frames[index] = before, after
+        self._streamed.add(index)
+        return events
 
     def chunks(self, index: int, delta: Delta) -> list[Json]:
         chunks = [self._chunk([choice], self._usage_in_every_chunk) for choice in self._opening_choices(index)]

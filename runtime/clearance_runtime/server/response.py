@@ -10,7 +10,7 @@ from clearance_runtime.sampling.decoding import Delta
 from clearance_runtime.server.engine_client import EngineClient, Generation
 from clearance_runtime.server.errors import error_response
 from clearance_runtime.server.gate import Capacity
-from clearance_runtime.server.reply import Json, Reply
+from clearance_runtime.server.reply import Reply
 
 _STREAM_HEADERS = [
     (b"content-type", b"text/event-stream; charset=utf-8"),
@@ -63,21 +63,19 @@ class GenerationResponse(Response):
 
     async def _stream(self, send: Send) -> None:
         await send({"type": "http.response.start", "status": 200, "headers": _STREAM_HEADERS})
-        pending: list[Json] = []
+        reply, generation = self._reply, self._generation
+        pending: list[bytes] = []
         try:
             while True:
-                for index, delta in await self._generation.deltas():
-                    pending += self._reply.chunks(index, delta)
-                if not self._generation.unfinished:
+                for index, delta in await generation.deltas():
+                    pending.append(reply.events(index, delta))
+                if not generation.unfinished:
                     break
-                await send({"type": "http.response.body", "body": self._events(pending), "more_body": True})
+                await send({"type": "http.response.body", "body": b"".join(pending), "more_body": True})
                 pending = []
-            pending += self._reply.closing_chunks()
+            pending += map(reply.encode, reply.closing_chunks())
         except _ClientLeft:
             return
         except Exception as error:
-            pending += self._reply.failure_chunks(error)
-        await send({"type": "http.response.body", "body": self._events(pending) + self._reply.stream_end})
-
-    def _events(self, chunks: list[Json]) -> bytes:
-        return b"".join(map(self._reply.encode, chunks))
+            pending += map(reply.encode, reply.failure_chunks(error))
+        await send({"type": "http.response.body", "body": b"".join([*pending, reply.stream_end])})

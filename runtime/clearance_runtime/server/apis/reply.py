@@ -20,6 +20,7 @@ Foreign = TypeVar("Foreign", bound=ForeignRequest)
 
 
 class TranslatedReply(ChatReply):
+    text_field = None
     stream_end = b""
 
     def __init__(
