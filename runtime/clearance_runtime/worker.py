@@ -232,6 +232,7 @@ class Worker:
             device=device.where,
             caches=self.caches,
             shard=self.shard,
+            max_model_len=self.plan.max_model_len,
         )
 
     def _largest_step(self) -> None:

@@ -172,6 +172,19 @@ def test_longrope_keeps_to_its_short_factors_by_default(tmp_path, more):
     assert engine.plan.max_model_len == ORIGINAL
 
 
+@pytest.mark.parametrize("spelling", ["longrope", "su", "yarn"])
+def test_a_longer_context_gives_every_request_the_long_factors(tmp_path, spelling):
+    save_long_rope(tmp_path)
+    model = rewrite_config(tmp_path, ["rope_parameters"], rope_theta=100.0, rope_scaling={"type": spelling, **FACTORS})
+    prompt = random_prompts(ORIGINAL - 3)[0]
+    engine = open_engine(tmp_path, "NONE", max_model_len=64)
+    ((output, logits),) = generate(engine, [prompt], 8)
+    # In one pass that ends beyond the original length, transformers too has the long factors at every position.
+    assert_matches(model, [prompt], [(output, logits)])
+    with pytest.raises(AssertionError, match="not close"):
+        assert_matches(model, [prompt], [(output[:2], logits[:2])])
+
+
 def slow(*names):
     return [pytest.param(name, marks=pytest.mark.exhaustive) for name in names]
 
