@@ -49,6 +49,7 @@ def calls_in(parser, pieces):
         (PythonicParser, "<|python_start|>[f(a=1)]<|python_end|>", "", [F]),
         (PythonicParser, "[1] is a citation", None, []),
         (PythonicParser, "[f(a=1)] and more", None, []),
+        (PythonicParser, "[f(a=" + "9" * 400 + "+1j)]", None, []),
         (PythonicParser, "[f(1)]", None, []),
         (PythonicParser, "[f(a=print(1))]", None, []),
         (PythonicParser, "[f(a={1})]", None, []),

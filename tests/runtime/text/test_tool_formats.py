@@ -11,6 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from clearance.engines.native.flags import TOOL_PARSERS
 from clearance_runtime.text.tools import TOOL_FORMATS
 from tests.runtime.text.published import END, assistant_message, render
 from tools.fuzz import growth
@@ -87,6 +88,18 @@ def parse(name, pieces, final=True):
 
 def decoded(content, calls):
     return content, [(name, json.loads(arguments)) for name, arguments in calls]
+
+
+def test_admission_knows_exactly_the_parsers_that_exist():
+    assert sorted(TOOL_PARSERS) == sorted(TOOL_FORMATS)
+
+
+@pytest.mark.parametrize("template", PUBLISHED)
+def test_the_special_tokens_in_a_call_are_kept_for_its_parser(template):
+    parser, reply, _ = written(template, CALLS[1:])
+    special = re.findall(r"\[[A-Z_]+]|<\|\w+\|>|<｜\w[^｜]*｜>|｜DSML｜|</?tool_call>", reply)
+    assert set(special) <= set(TOOL_FORMATS[parser].markers)
+    assert special or parser == "llama3_json"
 
 
 @pytest.mark.parametrize("template", PUBLISHED)
@@ -193,6 +206,7 @@ def test_what_models_write_beside_their_templates(parser, text, content, calls, 
         ("count", "many", "many"),
         ("ratio", "NaN", "NaN"),
         ("ratio", "1e999", "1e999"),
+        ("ratio", "9" * 400 + "+1j", "9" * 400 + "+1j"),
         ("urgent", "false", False),
         ("label", "null", None),
         ("tags", "['a', None]", ["a", None]),

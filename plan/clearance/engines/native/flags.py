@@ -5,6 +5,10 @@ from clearance.engines.native.lora_flags import LORA_ABSENCES, LORA_FLAGS
 from clearance.flags.table import Absence, Flag, FlagTable, switch
 
 _DTYPES = ("auto", "half", "float16", "bfloat16", "float", "float32")
+TOOL_PARSERS = (
+    *("hermes", "pythonic", "llama4_pythonic", "llama3_json", "llama4_json", "mistral"),
+    *("qwen3_coder", "qwen3_xml", "deepseek_v3", "deepseek_v31", "deepseek_v32"),
+)
 
 # Each flag with its line of --help.
 FLAGS = (
@@ -75,7 +79,7 @@ FLAGS = (
     (Flag("--override-generation-config", "json"), "sampling defaults that replace those"),
     (Flag("--max-logprobs", "int", ge=-1), "the most log probabilities that a request may ask for"),
     (switch("--enable-auto-tool-choice"), "let the model decide to call tools"),
-    (Flag("--tool-call-parser", choices=("hermes", "pythonic", "llama4_pythonic")), "how it writes tool calls"),
+    (Flag("--tool-call-parser", choices=TOOL_PARSERS), "how it writes tool calls"),
     (Flag("--reasoning-parser", choices=("deepseek_r1", "qwen3")), "how it marks its reasoning"),
     (switch("--enable-prompt-tokens-details"), "report cached tokens in the usage"),
     (switch("--enable-force-include-usage"), "report the usage in every stream"),

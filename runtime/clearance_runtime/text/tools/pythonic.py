@@ -47,7 +47,7 @@ def _python_calls(source: str) -> list[ToolCall]:
     try:
         listed = ast.parse(source, mode="eval").body
         return [_python_call(node) for node in listed.elts] if isinstance(listed, ast.List) else []
-    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+    except (SyntaxError, ValueError, TypeError, OverflowError, RecursionError, MemoryError):
         return []
 
 

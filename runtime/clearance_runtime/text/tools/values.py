@@ -113,7 +113,7 @@ class Value:
 def _typed(text: str, types: Types) -> str:
     """Templates write True and None as Python does. Text that is no value of the right type stays a string."""
     for parse in (json.loads, ast.literal_eval):
-        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        with suppress(ValueError, SyntaxError, TypeError, OverflowError, RecursionError, MemoryError):
             value = parse(text.strip())
             if "string" not in types or _TYPE_OF.get(type(value)) in types - STRING:
                 return _to_json(value).encode().decode()  # an escape for half a surrogate pair cannot be sent on

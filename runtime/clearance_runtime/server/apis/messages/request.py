@@ -60,7 +60,8 @@ class CountTokensRequest(ForeignRequest):
 
     def _messages(self) -> list[Json]:
         turns = Turns()
-        turns.instruct([text_part(block.text) for block in self.system if not block.text.startswith(_BILLING)])
+        system = [block.text for block in self.system]
+        turns.instruct([text_part(text) for text in system if text and not text.startswith(_BILLING)])
         last_user = max((index for index, turn in enumerate(self.messages) if turn.role == "user"), default=0)
         for index, turn in enumerate(self.messages):
             if turn.role == "user":

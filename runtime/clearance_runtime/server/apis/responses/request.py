@@ -13,7 +13,7 @@ from clearance_runtime.server.apis.parts import ChatOnly, Unsupported, refused
 from clearance_runtime.server.apis.request import ForeignRequest, Json
 from clearance_runtime.server.apis.responses import protocol
 from clearance_runtime.server.apis.turns import Turns, function_tool, image_part, text_part
-from clearance_runtime.server.protocol import MAX_MESSAGES, MAX_TOOLS, Items
+from clearance_runtime.server.protocol import MAX_MESSAGES, MAX_TOOLS, Document, Items
 from clearance_runtime.text.json_size import MAX_VALUES, count_values
 
 CUSTOM_INPUT = "input"  # the one argument of the function that stands for a custom tool
@@ -45,7 +45,7 @@ class ResponsesRequest(ForeignRequest):
     text: protocol.TextOptions = protocol.TextOptions()
     reasoning: protocol.ReasoningOptions = protocol.ReasoningOptions()
     include: Items[str] = Field([])
-    metadata: dict[str, str] = Field({})
+    metadata: Document = Field({})
     truncation: Literal["disabled"] = "disabled"
     context_management: Unsupported = None
     moderation: Unsupported = None
