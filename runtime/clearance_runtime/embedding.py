@@ -196,10 +196,10 @@ class Embedder:
     def _checked(self, tokens: list[int], second_text: int, param: str, index: int) -> JobPrompt:
         count, limit = len(tokens), self._preparer.max_model_len
         if count > limit:
-            message = f"{param} {index} makes {count} tokens, and the maximum context length is {limit}"
+            message = f"{param}[{index}] makes {count} tokens, and the maximum context length is {limit}"
             raise RequestError(f"{message}; shorten it, or set truncate_prompt_tokens to -1", param)
         if not count:
-            raise RequestError(f"{param} {index} has no tokens", param)
+            raise RequestError(f"{param}[{index}] has no tokens", param)
         return JobPrompt(self._preparer.checked_tokens(tokens, param), 0, [0], second_text=second_text)
 
 

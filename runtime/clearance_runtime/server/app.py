@@ -14,9 +14,10 @@ from pydantic_core import to_json
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 
+from clearance_runtime.embedding import Embedder, need_embedder, need_generation
 from clearance_runtime.errors import RequestError
 from clearance_runtime.prepare import Preparer
-from clearance_runtime.server import protocol
+from clearance_runtime.server import embeddings, protocol
 from clearance_runtime.server.apis.messages.request import CountTokensRequest, MessagesRequest
 from clearance_runtime.server.apis.messages.writer import MessageWriter
 from clearance_runtime.server.apis.reply import TranslatedReply
@@ -39,13 +40,19 @@ from clearance_runtime.server.workers import Workers, lane_for
 Result = TypeVar("Result")
 Parsed = TypeVar("Parsed", bound=protocol.Body)
 Asked = TypeVar("Asked", bound=protocol.GenerationRequest)
+Pooled = TypeVar("Pooled", bound=embeddings.PoolingRequest)
 
+_SCORE_PATHS = ("/score", "/v1/score")
+_RERANK_PATHS = ("/rerank", "/v1/rerank", "/v2/rerank")
 _BODIES: dict[str, type[protocol.Body]] = {
     "/v1/completions": protocol.CompletionRequest,
     "/v1/chat/completions": protocol.ChatRequest,
     "/v1/responses": ResponsesRequest,
     "/v1/messages": MessagesRequest,
     "/v1/messages/count_tokens": CountTokensRequest,
+    "/v1/embeddings": embeddings.EmbeddingRequest,
+    **dict.fromkeys(_SCORE_PATHS, embeddings.ScoreRequest),
+    **dict.fromkeys(_RERANK_PATHS, embeddings.RerankRequest),
     "/tokenize": protocol.TokenizeRequest,
     "/detokenize": protocol.DetokenizeRequest,
 }
@@ -59,6 +66,7 @@ class Routes:
         self._ready = ready
         self._engine = engine
         self._preparer = preparer
+        self._embedder = Embedder(preparer, ready.plan.pooling) if ready.plan.pooling else None
         self._metrics = metrics
         self._names = Names(names, preparer.options.model, preparer.max_model_len, preparer.options.lora_modules)
         self._workers = Workers()
@@ -106,6 +114,15 @@ class Routes:
     async def count_tokens(self, request: Request) -> Response:
         return await self._prepare(request, CountTokensRequest, self._count_tokens)
 
+    async def embed(self, request: Request) -> Response:
+        return await self._pool(request, embeddings.EmbeddingRequest, embeddings.EmbeddingReply)
+
+    async def score(self, request: Request) -> Response:
+        return await self._pool(request, embeddings.ScoreRequest, embeddings.ScoreReply)
+
+    async def rerank(self, request: Request) -> Response:
+        return await self._pool(request, embeddings.RerankRequest, embeddings.RerankReply)
+
     async def tokenize(self, request: Request) -> Response:
         return await self._prepare(request, protocol.TokenizeRequest, self._tokenize)
 
@@ -118,17 +135,37 @@ class Routes:
         arrived = time.monotonic()
 
         def prepare(parsed: Asked) -> Reply:
-            parsed.request_id = request.headers.get("x-request-id", "")[:MAX_ID_LENGTH] or parsed.request_id
+            parsed.request_id = _request_id(request) or parsed.request_id
             served = self._names.find(parsed.model)
+            need_generation(self._embedder)
             reply = make_reply(parsed, self._preparer, served.name)
             reply.job = replace(reply.job, adapter=served.adapter)
             return reply
 
         reply = await self._prepare(request, kind, prepare)
-        if len(reply.sequences) > self.capacity.limit:
-            message = f"{len(reply.sequences)} completions never fit a queue of {self.capacity.limit}; ask for fewer"
-            raise RequestError(message, "n")
+        self._check_queue(len(reply.sequences), "completions", "n")
         return GenerationResponse(reply, self._engine, self.capacity, arrived)
+
+    async def _pool(
+        self,
+        request: Request,
+        kind: type[Pooled],
+        make_reply: Callable[[Pooled, Embedder, str], embeddings.PooledReply[Any]],
+    ) -> Response:
+        arrived = time.monotonic()
+
+        def prepare(parsed: Pooled) -> embeddings.PooledReply[Any]:
+            parsed.request_id = _request_id(request) or parsed.request_id
+            name = self._names.find(parsed.model).name
+            return make_reply(parsed, need_embedder(self._embedder), name)
+
+        reply = await self._prepare(request, kind, prepare)
+        self._check_queue(len(reply.sequences), "texts", None)
+        return GenerationResponse(reply, self._engine, self.capacity, arrived)
+
+    def _check_queue(self, count: int, what: str, param: str | None) -> None:
+        if count > self.capacity.limit:
+            raise RequestError(f"{count} {what} never fit a queue of {self.capacity.limit}; ask for fewer", param)
 
     async def _prepare(self, request: Request, kind: type[Parsed], work: Callable[[Parsed], Result]) -> Result:
         """Parse the body and work on it, off the HTTP loop. Only a request with images changes threads between."""
@@ -143,6 +180,7 @@ class Routes:
 
     def _count_tokens(self, request: CountTokensRequest) -> Response:
         self._names.find(request.model)
+        need_generation(self._embedder)
         return _json({"input_tokens": len(conversation_prompt(request.chat, self._preparer).token_ids)})
 
     def _tokenize(self, request: protocol.TokenizeRequest) -> Response:
@@ -199,6 +237,11 @@ def make_app(ready: Ready, engine: EngineClient, preparer: Preparer, metrics: Me
     )
     app.post("/v1/messages")(routes.messages)
     app.post("/v1/messages/count_tokens")(routes.count_tokens)
+    app.post("/v1/embeddings")(routes.embed)
+    for path in _SCORE_PATHS:
+        app.post(path)(routes.score)
+    for path in _RERANK_PATHS:
+        app.post(path)(routes.rerank)
     app.post("/tokenize")(routes.tokenize)
     app.post("/detokenize")(routes.detokenize)
     for kind in (ApiError, RequestError, HTTPException, Exception):
@@ -211,6 +254,10 @@ def make_app(ready: Ready, engine: EngineClient, preparer: Preparer, metrics: Me
 
 async def _on_error(request: Request, error: Exception) -> Response:
     return error_response(error, request.scope)
+
+
+def _request_id(request: Request) -> str:
+    return request.headers.get("x-request-id", "")[:MAX_ID_LENGTH]
 
 
 def _json(content: Json) -> Response:

@@ -125,7 +125,7 @@ class Metrics:
             then, prompt_before, generated_before = time.monotonic(), self._prompt_tokens, self._generation_tokens
             await asyncio.sleep(LOG_INTERVAL_SECONDS)
             load, seconds = self._load, time.monotonic() - then
-            busy = self._generation_tokens > generated_before or load.running
+            busy = self._generation_tokens > generated_before or self._prompt_tokens > prompt_before or load.running
             if busy and not self._engine.options.disable_log_stats:
                 logger.info(
                     "%.0f prompt tokens/s, %.1f generated tokens/s, %d running, %d waiting, KV cache %.0f%% full",

@@ -2,7 +2,7 @@
 
 import json
 from functools import partial
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 import pydantic_core
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictInt, ValidationError, model_validator
@@ -20,8 +20,6 @@ MAX_DETOKENIZED = 2**20
 MAX_ID_LENGTH = 256
 MAX_NAME_LENGTH = 1024  # of a role or a function, which each choice repeats
 MAX_KEYS = 256  # of an object whose keys are checked one by one
-
-_TOKEN_FIELDS = ("prompt", "tokens", "allowed_token_ids")
 
 
 def _at_most(limit: int, given: Any) -> Any:
@@ -59,6 +57,8 @@ class OpenPart(Part):
 
 
 class Body(OpenPart):
+    token_fields: ClassVar[tuple[str, ...]] = ("prompt", "tokens", "allowed_token_ids")  # their sizes count apart
+
     model: str | None = None
 
     def has_images(self) -> bool:
@@ -210,7 +210,7 @@ def parse(kind: type[AnyBody], body: bytes, ignored: IgnoredFields) -> AnyBody:
     try:
         if (encoding := json.detect_encoding(body)) != "utf-8":  # a file saved on Windows, sent with curl
             body = body.decode(encoding).encode()
-        check_size(body, _TOKEN_FIELDS)
+        check_size(body, kind.token_fields)
         # NaN passes here so that the error can name its field. This parser also bounds the nesting.
         given = pydantic_core.from_json(body, allow_inf_nan=True)
     except RequestError:

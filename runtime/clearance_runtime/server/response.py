@@ -1,12 +1,14 @@
 """Carrying a generation to its client, whole or as server-sent events, and aborting it if the client leaves."""
 
 import asyncio
+from typing import Any
 
 from pydantic_core import to_json
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from clearance_runtime.sampling.decoding import Delta
+from clearance_runtime.server.embeddings import PooledReply
 from clearance_runtime.server.engine_client import EngineClient, Generation
 from clearance_runtime.server.errors import error_response
 from clearance_runtime.server.gate import Capacity
@@ -24,7 +26,9 @@ class _ClientLeft(Exception):
 
 
 class GenerationResponse(Response):
-    def __init__(self, reply: Reply, engine: EngineClient, capacity: Capacity, arrived: float) -> None:
+    def __init__(
+        self, reply: Reply | PooledReply[Any], engine: EngineClient, capacity: Capacity, arrived: float
+    ) -> None:
         super().__init__()
         self._reply = reply
         self._engine = engine
@@ -37,9 +41,10 @@ class GenerationResponse(Response):
             with self._capacity.hold(self._generation.unfinished - 1):  # the gate holds the first place
                 self._engine.submit(self._generation)
                 await self._generation.until_accepted()  # until then, a refusal can still have its status
-                self._reply.unenforced = self._generation.unenforced
-                if self._reply.streaming:
-                    await self._stream(send)
+                if isinstance(reply := self._reply, Reply):
+                    reply.unenforced = self._generation.unenforced
+                if isinstance(reply, Reply) and reply.streaming:
+                    await self._stream(reply, send)
                 else:
                     await Response(await self._whole(), media_type="application/json")(scope, receive, send)
         except _ClientLeft:
@@ -61,9 +66,9 @@ class GenerationResponse(Response):
             deltas.update(await self._generation.deltas())
         return await asyncio.to_thread(lambda: to_json(self._reply.whole([deltas[index] for index in sorted(deltas)])))
 
-    async def _stream(self, send: Send) -> None:
+    async def _stream(self, reply: Reply, send: Send) -> None:
         await send({"type": "http.response.start", "status": 200, "headers": _STREAM_HEADERS})
-        reply, generation = self._reply, self._generation
+        generation = self._generation
         pending: list[bytes] = []
         try:
             while True:

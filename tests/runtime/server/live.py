@@ -89,6 +89,7 @@ def live_server(folder, **keywords):
         listener.listen()
         server = HttpServer(Ready.of(engine), prompting, listener, http_end)
         live = Live(engine, server, listener.getsockname()[1])
+        live.loop = loop
         threads = [threading.Thread(target=side.run, daemon=True) for side in (loop, server)]
         for thread in threads:
             thread.start()
