@@ -12,10 +12,9 @@ import torch
 from clearance_kernels.op import use_backend
 from clearance_runtime import SamplingParams
 from clearance_runtime.sampling.decoding import Decoding
-from clearance_runtime.sampling.sampler import (
-    Sampler,
-    Sequence,  # type: ignore[attr-defined]  # its own module has moved
-)
+
+# The module that defines Sequence has moved between the commits.
+from clearance_runtime.sampling.sampler import Sampler, Sequence  # type: ignore[attr-defined]
 
 ROWS, VOCAB = 32, 152_000
 
