@@ -17,7 +17,7 @@ from clearance.verify.results import Check, Outcome
 from clearance.verify.wording import describe, detail
 
 KEY = "OPENAI_API_KEY"
-ROUTES = ("/chat/completions", "/completions", "/models", "/v1")
+ROUTES = ("/chat/completions", "/completions", "/embeddings", "/rerank", "/models", "/v1")
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 LOOKUP_SECONDS = 30
 MAX_BUDGET = 86400
@@ -151,7 +151,7 @@ def _why_not(check: Check, notes: dict[str, str]) -> str:
         return "the server is too slow or too busy to answer in time; raise --budget"
     said = _shortened(notes.get(check.name, ""))
     if check.outcome is Outcome.NO_COMPLETIONS:
-        return f"the server has no such model, or generates no text at /v1/completions. It said: {said}"
+        return f"the server has no such model, or neither generates text, embeds nor reranks. It said: {said}"
     return f"{describe(check, [])}: {said}{_hint(check.status)}"
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import socket
 import ssl
 import time
@@ -51,6 +52,7 @@ class Client:
         self.url = url
         self.model = ""
         self.deadline = float("inf")  # on the monotonic clock, for every request
+        self.prompt_tokens = 0  # of the latest request to embed or rerank, if the server told
         self.extensions: dict[str, Any] = dict(EXTENSIONS)
         self._headers = {"Content-Type": "application/json", "User-Agent": "clearance-verify"}
         if key.strip():
@@ -102,6 +104,23 @@ class Client:
         except (LookupError, TypeError, AttributeError):
             raise ServerError(0, "the reply is not a chat completion") from None
 
+    def embed(self, texts: list[str]) -> list[list[float]]:
+        items = self._one_for_each(texts, "/v1/embeddings", {"input": texts, "encoding_format": "float"}, "data")
+        return [_numbers(item.get("embedding")) for item in items]
+
+    def rerank(self, query: str, texts: list[str]) -> list[float]:
+        items = self._one_for_each(texts, "/v1/rerank", {"query": query, "documents": texts}, "results")
+        return _numbers([item.get("relevance_score") for item in items])
+
+    def _one_for_each(self, texts: list[str], path: str, body: dict[str, Any], name: str) -> list[dict[str, Any]]:
+        reply = self.call(path, {"model": self.model, **body})
+        try:
+            by_index = {item["index"]: item for item in reply[name]}
+            self.prompt_tokens = count((reply.get("usage") or {}).get("total_tokens")) or 0
+            return [by_index[index] for index in range(len(texts))]
+        except (LookupError, TypeError, AttributeError):
+            raise ServerError(0, "the reply has no result for each text") from None
+
     def _complete(self, prompts: list[str], max_tokens: int) -> Completion:
         body = {"model": self.model, "temperature": 0, "max_tokens": max_tokens, **self.extensions}
         reply = self.call("/v1/completions", {**body, "prompt": prompts if len(prompts) > 1 else prompts[0]})
@@ -119,6 +138,7 @@ class Client:
         while True:
             status, data = self.send(path, body)
             reply = _parse(data)
+            status = _status_within(reply) or status if status == 200 else status
             if status == 200 and reply is not None:
                 return reply
             text = "the reply is not a JSON object" if status == 200 else data[:2000].decode(errors="replace")
@@ -145,6 +165,20 @@ class Client:
             if isinstance(cause, socket.timeout):  # a class of its own before Python 3.10
                 raise TooSlowError from None
             return 0, str(cause).encode(errors="replace")
+
+
+def _status_within(reply: dict[str, Any] | None) -> int | None:
+    """vLLM up to 0.17 refuses a route that its model lacks with an error under the status 200."""
+    error = reply.get("error") if reply else None
+    code = count(error.get("code")) if isinstance(error, dict) else None
+    return code if code and 400 <= code < 500 else None
+
+
+def _numbers(values: Any) -> list[float]:
+    """A value that is not finite comes as null, or as NaN."""
+    if not isinstance(values, list) or not values or not all(type(one) in (int, float, type(None)) for one in values):
+        raise ServerError(0, "the reply has no numbers")
+    return [one if one is not None and abs(one) < 1e38 else math.nan for one in values]
 
 
 def _parse(data: bytes) -> dict[str, Any] | None:

@@ -27,6 +27,7 @@ from clearance.verify.margins import (
     rounds_needed,
     wrong_scores,
 )
+from clearance.verify.pooling import PoolingChecks
 from clearance.verify.results import Check, Kind, Outcome
 from clearance.verify.words import ANSWER_WORDS, CUE_WORDS, FILLER_WORDS, LIST_WORDS, SHORT_LIST_WORDS, Task
 
@@ -64,6 +65,7 @@ class Examiner:
         self._timed = (1, 0.0)  # the tokens and seconds of the longest prompt so far
         self._batch_seconds = 0.0  # of the latest batch
         self._current = Check(Kind.SINGLE, Outcome.SLOW)  # what an error is reported of
+        self._pooling: PoolingChecks | None = None
 
     def run(self, on_start: Callable[[str], None] = lambda _: None) -> list[Check]:
         def attempt(kind: Kind, size: int, check: Callable[[Check], Check]) -> Check:
@@ -72,16 +74,26 @@ class Examiner:
             return self._attempt(begun, check)
 
         single = attempt(Kind.SINGLE, 0, self._single)
+        if single.outcome in (Outcome.NO_COMPLETIONS, Outcome.REFUSED):
+            meaning = attempt(Kind.MEANING, 0, self._meaning)
+            single = single if meaning.outcome is Outcome.UNUSED else meaning
         checks = [single]
-        if single.outcome is Outcome.WRONG and self._aim.batches:
+        if single.outcome is Outcome.WRONG and self._aim.batches and not self._pooling:
             size = min(self._aim.batches, key=lambda size: abs(size - SMALL_BATCH))
             checks.append(attempt(Kind.BATCH, size, partial(self._batch_instead, single)))
         elif single.passed:
-            for step in self._steps():
+            for step in self._pooling.steps() if self._pooling else self._steps():
                 checks.append(attempt(*step))
                 if checks[-1].outcome is Outcome.ERROR:
                     break  # the engine may be dead, and the rest would say nothing new
         return checks
+
+    def ping(self) -> None:
+        """The least request that the server takes."""
+        if self._pooling:
+            self._pooling.ping()
+        else:
+            self._client.complete(["Hello"], 1)
 
     def _steps(self) -> Iterator[tuple[Kind, int, Callable[[Check], Check]]]:
         """The quick ones come first, in case the budget runs out."""
@@ -113,13 +125,24 @@ class Examiner:
 
     def _single(self, check: Check) -> Check:
         self._warm_up()
-        now = time.monotonic()
-        self._end = now + min(self._budget.checks, (self._limit - now) / 2)
+        self._start_clock()
         scores = self._scores
         while not has_enough(scores):
             self._try_alone()
         outcome = Outcome.RIGHT if mean(scores) >= RIGHT else Outcome.WRONG
         return replace(check, outcome=outcome, score=percent(scores))
+
+    def _meaning(self, check: Check) -> Check:
+        self._pooling = PoolingChecks.find(self._client, self._aim, self._random)
+        if self._pooling is None:
+            return replace(check, outcome=Outcome.UNUSED)
+        self._start_clock()
+        return self._pooling.meaning(check)
+
+    def _start_clock(self) -> None:
+        """At the first answer."""
+        now = time.monotonic()
+        self._end = now + min(self._budget.checks, (self._limit - now) / 2)
 
     def _warm_up(self) -> None:
         """Finds a request that the server takes, and how many tokens a word is."""

@@ -104,10 +104,11 @@ def _checks(client: Client, settings: dict[str, Any], limit: float) -> list[Chec
     context = client.choose_model()
     aim = Aim.of(client.plan() or settings["plan"])
     budget = Budget(CHECKS_SECONDS, LONGEST_SECONDS, limit - time.monotonic())
-    checks = Examiner(client, replace(aim, context=context or aim.context), budget).run()
+    examiner = Examiner(client, replace(aim, context=context or aim.context), budget)
+    checks = examiner.run()
     if any(one.outcome is Outcome.SLOW for one in checks):
         client.deadline = limit
-        client.complete(["Hello"], 1)  # a slow engine answers this in the end, and one that hangs does not
+        examiner.ping()  # a slow engine answers this in the end, and one that hangs does not
     return checks
 
 

@@ -7,7 +7,10 @@ from functools import cache
 from importlib.resources import files
 
 # Each imports only those before it.
-MODULES = ("results", "words", "margins", "aim", "identity", "report", "client", "image", "examiner", "gate")
+MODULES = (
+    "results", "words", "meanings", "margins", "aim", "identity", "report", "client", "image", "pooling", "examiner",
+    "gate",
+)  # fmt: skip
 
 LOADER = """\
 import base64, json, sys, types, zlib

@@ -8,6 +8,7 @@ from enum import Enum
 
 class Kind(Enum):
     SINGLE = "single"
+    MEANING = "meaning"  # the easiest check of a model that embeds or reranks
     BATCH = "batch"
     PREFIX_CACHE = "prefix-cache"
     PREFILL_CHUNK = "prefill-chunk"

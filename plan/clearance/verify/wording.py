@@ -8,6 +8,7 @@ from clearance.verify.results import Check, Kind, Outcome
 
 PLACES = {
     Kind.SINGLE: "alone",
+    Kind.MEANING: "alone",
     Kind.BATCH: "in a batch of {size}",
     Kind.PREFIX_CACHE: "from the prefix cache",
     Kind.PREFILL_CHUNK: "across the end of a prefill chunk of {size:,} tokens",
@@ -19,6 +20,7 @@ PLACES = {
 CONTROLS = {Kind.BATCH: "alone", Kind.PREFIX_CACHE: "the first time", Kind.IMAGE: "with text"}
 SUSPECTS = {
     Kind.SINGLE: "the weights, their quantization, dtype or kvCacheDtype",
+    Kind.MEANING: "the weights, their quantization, dtype or the pooling (--pooler-config)",
     Kind.BATCH: "the graphs (compilation.cudagraphMode, captureSizes), speculation or attentionBackend",
     Kind.PREFIX_CACHE: "prefix caching (--no-enable-prefix-caching turns it off)",
     Kind.PREFILL_CHUNK: "chunked prefill (maxNumBatchedTokens) or attentionBackend",
@@ -31,7 +33,7 @@ NOT_APPLIED = {
     Outcome.UNCLEAR: "the model is too unsure of this task to be judged on it",
     Outcome.SLOW: "it did not fit the budget of time",
     Outcome.UNUSED: "the server's settings or its context leave no room for it",
-    Outcome.NO_COMPLETIONS: "the server generates no text at /v1/completions, as with a pooling model",
+    Outcome.NO_COMPLETIONS: "the server neither generates text, embeds nor reranks",
     Outcome.DUMMY_WEIGHTS: "the weights are dummies",
     Outcome.NO_TOKENIZER: "the server has no tokenizer",
     Outcome.FAULT: "the checks themselves failed to run",
@@ -40,7 +42,8 @@ NOT_APPLIED = {
 
 def describe(check: Check, checks: Sequence[Check]) -> str:
     place = PLACES[check.kind].format(size=check.size)
-    score = "" if check.score is None else f" ({check.score}% of the words)"
+    counted = "texts" if checks and checks[0].kind is Kind.MEANING else "words"
+    score = "" if check.score is None else f" ({check.score}% of the {counted})"
     if check.outcome is Outcome.RIGHT:
         return f"right {place}{score}"
     if check.outcome is Outcome.REFUSED:
@@ -49,6 +52,8 @@ def describe(check: Check, checks: Sequence[Check]) -> str:
         return f"{f'HTTP {check.status}' if check.status else 'no usable reply'} {place}"
     if check.outcome is not Outcome.WRONG:
         return NOT_APPLIED[check.outcome]
+    if check.kind is Kind.MEANING:
+        return f"does not match questions with their answers{score}"
     if check.kind is not Kind.SINGLE:
         return f"right {CONTROLS.get(check.kind, 'with a short prompt')}, wrong {place}{score}"
     if right := _first_right(checks):

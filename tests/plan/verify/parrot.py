@@ -68,6 +68,8 @@ class Parrot(ThreadingHTTPServer):
             return own
         if body is None:
             return (200, self.pages[path]) if path in self.pages else (404, {})
+        if not path.endswith("/completions"):
+            return 404, {}
         if body["model"] != MODEL:
             return 404, {"error": f"the model {body['model']} does not exist"}
         assert body["temperature"] == 0

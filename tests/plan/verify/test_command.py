@@ -169,7 +169,7 @@ def test_an_image_fails_only_a_model_that_is_blind_or_garbled(verify, reply, pas
     [
         ({"key": "the-key"}, [], "set OPENAI_API_KEY"),
         ({}, ["--model=other"], "the model other does not exist"),
-        ({"intercept": lambda path, body: body and (404, {})}, [], "generates no text"),
+        ({"intercept": lambda path, body: body and (404, {})}, [], "neither generates text"),
         ({"intercept": lambda path, body: (302, {})}, [], "HTTP 302"),
         ({"intercept": lambda path, body: (200, {"data": []})}, [], "name one with --model"),
         ({"intercept": lambda path, body: body and (503, {})}, ["--budget=1"], "busy"),
