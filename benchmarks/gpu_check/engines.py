@@ -1,26 +1,16 @@
-"""Timing whole engines on random weights. Ours and vLLM take the same calls.
+"""Timing whole engines on random weights. Ours and vLLM take the same calls."""
 
-`python -m benchmarks.gpu_check.engines FOLDER RESULT` times vLLM, which needs a process of its own.
-"""
-
-import gc
-import json
+import copy
 import statistics
-import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-import torch
-from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.profiler import profile
 
-from benchmarks.gpu_check.workloads import FULL, Request, Workload
+from benchmarks.gpu_check.workloads import SAMPLING, Request, Workload
 
-TEMPERATURE = 0.6
 _ROUNDS = 3
 
 
@@ -38,12 +28,14 @@ class TimedEngine:
         )
         self.seconds_to_ready = time.perf_counter() - began
 
-    def _seconds_for(self, requests: list[Request], temperature: float) -> float:
+    def _seconds_for(self, requests: list[Request], greedy: bool = False) -> float:
+        defaults = self._package.SamplingParams(temperature=0) if greedy else self._llm.get_default_sampling_params()
+        if not greedy and {name: getattr(defaults, name) for name in SAMPLING} != SAMPLING:
+            raise RuntimeError("the engine did not take the model's sampling defaults")
         prompts = [{"prompt_token_ids": request.prompt} for request in requests]
-        sampling = [
-            self._package.SamplingParams(max_tokens=request.max_tokens, temperature=temperature, ignore_eos=True)
-            for request in requests
-        ]
+        sampling = [copy.copy(defaults) for _ in requests]
+        for params, request in zip(sampling, requests, strict=True):
+            params.max_tokens, params.ignore_eos = request.max_tokens, True
         began = time.perf_counter()
         results = self._llm.generate(prompts, sampling, use_tqdm=False)
         elapsed = time.perf_counter() - began
@@ -54,73 +46,23 @@ class TimedEngine:
     def decode_rate(self) -> float:
         """Greedy tokens a second at batch 1, from a prompt of one token."""
         request = Request([1], self._work.decode_tokens)
-        return request.max_tokens / statistics.median(self._seconds_for([request], 0) for _ in range(_ROUNDS))
+        return request.max_tokens / statistics.median(self._seconds_for([request], True) for _ in range(_ROUNDS))
 
     def throughput(self) -> float:
         """Output tokens a second, with every request submitted at once."""
-        self._seconds_for([Request([0] * self._work.lengths[1], 4)] * 2, TEMPERATURE)
+        self._seconds_for([Request([0] * self._work.lengths[1], 4)] * 2)
         requests = self._work.make_requests()
-        return sum(request.max_tokens for request in requests) / self._seconds_for(requests, TEMPERATURE)
+        return sum(request.max_tokens for request in requests) / self._seconds_for(requests)
 
-    def release(self) -> None:
-        del self._llm
+    def print_profile(self, requests: int) -> None:
+        """Where a few decode steps spend their time, for whoever must explain a figure without the GPU."""
+        with profile() as steps:
+            self._seconds_for([Request([1], self._work.decode_tokens // 4)] * requests, greedy=requests == 1)
+        order = "self_device_time_total" if self._work.device == "cuda" else "self_cpu_time_total"
+        print(steps.key_averages().table(sort_by=order, row_limit=25, max_name_column_width=60))
 
 
-def release_memory() -> None:
-    gc.collect()
-    torch.cuda.empty_cache()
-
-
-@contextmanager
-def our_engine(folder: Path, work: Workload, **keywords: Any) -> Iterator[TimedEngine]:
+def our_engine(folder: Path, work: Workload, **keywords: Any) -> TimedEngine:
     import clearance_runtime
 
-    engine = TimedEngine(clearance_runtime, folder, work, **keywords)
-    try:
-        yield engine
-    finally:
-        engine.release()
-        release_memory()
-
-
-@dataclass(frozen=True)
-class PeerRate:
-    name: str
-    tokens_per_second: float
-
-
-# Without cuDNN, which torch may prefer: it builds a plan for each new length, so every step would pay for one.
-@sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
-def transformers_rate(folder: Path, work: Workload, max_seconds: float) -> PeerRate:
-    """`generate` on one padded batch, of as many requests as fit. Only the tokens that were asked for count."""
-    import transformers
-
-    config = transformers.AutoConfig.from_pretrained(folder)
-    with torch.device(work.device):
-        model = transformers.AutoModelForCausalLM.from_config(config, dtype=work.dtype).eval()
-    requests = work.make_requests()
-    if work.device == "cuda":
-        request_bytes = 2 * work.lengths[1] * work.small.cached_per_token * work.dtype.itemsize
-        requests = requests[: torch.cuda.mem_get_info()[0] // 2 // request_bytes]
-
-    width = max(len(request.prompt) for request in requests)
-    padded = torch.tensor([[-1] * (width - len(each.prompt)) + each.prompt for each in requests], device=work.device)
-    inputs = {"input_ids": padded.clamp(min=0), "attention_mask": (padded >= 0).long()}
-    sampling = {"do_sample": True, "temperature": TEMPERATURE, "top_k": 0, "pad_token_id": 0}
-    model.generate(**inputs, **sampling, max_new_tokens=2)
-    began = time.perf_counter()
-    longest = max(request.max_tokens for request in requests)
-    steps = model.generate(**inputs, **sampling, max_new_tokens=longest, max_time=max_seconds).cpu().shape[1] - width
-    rate = sum(min(request.max_tokens, steps) for request in requests) / (time.perf_counter() - began)
-    return PeerRate(f"transformers ({len(requests)} requests, {steps} steps)", rate)
-
-
-def _time_vllm(folder: Path, result: Path) -> None:
-    import vllm
-
-    engine = TimedEngine(vllm, folder, FULL)
-    result.write_text(json.dumps({"name": f"vLLM {vllm.__version__}", "tokens_per_second": engine.throughput()}))
-
-
-if __name__ == "__main__":
-    _time_vllm(*map(Path, sys.argv[1:]))
+    return TimedEngine(clearance_runtime, folder, work, **keywords)

@@ -1,12 +1,15 @@
 """What is measured, at full size and in a tiny form for CPUs. The configs are written here, so nothing is fetched."""
 
 import json
+import os
 import random
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
+
+SAMPLING = {"temperature": 0.6, "top_k": 20, "top_p": 0.95}  # the defaults that Qwen3 publishes
 
 
 @dataclass(frozen=True)
@@ -88,9 +91,24 @@ class Tower:
 
 
 def _save(folder: Path, config: dict[str, Any]) -> Path:
-    folder.mkdir(exist_ok=True)
+    folder = folder.parent / f"{os.getpid()}" / folder.name  # several parts run at once
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "generation_config.json").write_text(json.dumps({"do_sample": True, **SAMPLING}))
     (folder / "config.json").write_text(json.dumps(config))
     return folder
+
+
+@dataclass(frozen=True)
+class OtherLayers:
+    """Sizes for the kernels that Qwen3-8B does not use."""
+
+    experts: int
+    experts_a_token: int
+    expert_width: int
+    delta_heads: int
+    latent_heads: int
+    latent_rank: int
+    slow_tokens: int  # where torch's way goes token by token, or holds all the scores
 
 
 @dataclass(frozen=True)
@@ -106,6 +124,7 @@ class Workload:
     large: Qwen3
     small: Qwen3
     tower: Tower
+    others: OtherLayers
     requests: int
     lengths: tuple[int, int]  # of prompts and of replies
     decode_tokens: int
@@ -130,6 +149,7 @@ FULL = Workload(
     large=Qwen3("Qwen3-8B", layers=36, hidden=4096, intermediate=12_288, heads=32),
     small=Qwen3("Qwen3-0.6B", layers=28, hidden=1024, intermediate=3072, heads=16, tied=True),
     tower=Tower("Qwen3-VL-2B's encoder", layers=24, hidden=1024, heads=16, image_side=16),
+    others=OtherLayers(32, 4, 768, delta_heads=32, latent_heads=16, latent_rank=512, slow_tokens=1024),
     requests=256,
     lengths=(100, 1024),
     decode_tokens=128,
@@ -146,6 +166,7 @@ TINY = Workload(
     large=_TINY_MODEL,
     small=_TINY_MODEL,
     tower=Tower("tiny encoder", layers=1, hidden=32, heads=2, image_side=2),
+    others=OtherLayers(2, 1, 32, delta_heads=2, latent_heads=2, latent_rank=32, slow_tokens=16),
     requests=4,
     lengths=(4, 16),
     decode_tokens=4,

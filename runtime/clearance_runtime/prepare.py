@@ -8,7 +8,7 @@ import operator
 import random
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from clearance.engines.native.options import Options
 from clearance.plan import EnginePlan
@@ -27,7 +27,9 @@ from clearance_runtime.text.detokenizer import Detokenizer
 from clearance_runtime.text.messages import normalize
 from clearance_runtime.text.tokenizer import Tokenizer
 from clearance_runtime.text.truncation import Truncation
-from clearance_runtime.vision.prompt import ImagePrompts, ImageSizes
+
+if TYPE_CHECKING:
+    from clearance_runtime.vision.prompt import ImageSizes
 
 # No ordinary text comes near either, and tokenizing takes a hundred bytes for each character.
 MAX_CHARACTERS_PER_TOKEN = 32  # of the context
@@ -57,15 +59,18 @@ class EngineFacts(Protocol):
 
 
 class Preparer:
-    def __init__(self, engine: EngineFacts, prompting: Prompting, engine_images: ImageSizes | None = None) -> None:
+    def __init__(self, engine: EngineFacts, prompting: Prompting, engine_images: "ImageSizes | None" = None) -> None:
         """A server gives `engine_images`, and then the pixels that wait in both its processes have a limit."""
         self.options = engine.options
         self.vocab_size, self.max_model_len = engine.vocab_size, engine.plan.max_model_len
         self.defaults, self.tokenizer = prompting.defaults, prompting.tokenizer
         self._prompting = prompting
         self._seeds = random.Random(self.options.seed)
-        processor = prompting.image_processor
-        self._images = ImagePrompts(engine.plan, engine.options, processor, engine_images) if processor else None
+        self._images = None
+        if processor := prompting.image_processor:
+            from clearance_runtime.vision.prompt import ImagePrompts  # only images need Pillow and httpx
+
+            self._images = ImagePrompts(engine.plan, engine.options, processor, engine_images)
 
     def need_tokenizer(self, param: str) -> Tokenizer:
         if self.tokenizer is None:

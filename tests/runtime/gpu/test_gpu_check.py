@@ -1,37 +1,99 @@
 import os
 import re
-from unittest import mock
+import subprocess
+import sys
+import time
 
 import pytest
 
-from benchmarks.gpu_check.__main__ import MODES, ROOT, TEST_PATHS, Check, main
-from benchmarks.gpu_check.workloads import FULL, TINY
+from benchmarks.gpu_check.__main__ import main
+from benchmarks.gpu_check.failures import FAILURE
+from benchmarks.gpu_check.graphs import MODES
+from benchmarks.gpu_check.parts import ROOT, Part, Run
+from benchmarks.gpu_check.report import Report
+from benchmarks.gpu_check.suite import TEST_PATHS
+from benchmarks.gpu_check.workloads import FULL
+
+# All that the engine and its server depend on beyond torch, Triton, transformers and their own dependencies.
+ABSENT = ("fastapi", "gguf", "httpx", "llguidance", "PIL", "prometheus_client", "pydantic", "pydantic_core", "uvicorn")
+UNLUCKY = """
+import os, signal, time
+from benchmarks.gpu_check.report import Row
+
+def raises():
+    yield Row("before the fault", "1 ms")
+    raise OSError("the cause")
+
+def cases(work, folder):
+    crashes = lambda: os.kill(os.getpid(), signal.SIGSEGV)
+    last = lambda: [Row("last", "2 ms")]
+    return {"raises": raises, "crashes": crashes, "hangs": lambda: time.sleep(600), "last": last}
+"""
 
 
-@pytest.fixture(autouse=True)
-def own_environment():
-    with mock.patch.dict(os.environ):
-        yield
-
-
-def test_the_tiny_form_measures_every_row(capsys):
-    assert main(["--tiny"]) == 0
-    rows = [line.split("|")[1:-1] for line in capsys.readouterr().out.splitlines() if line.startswith("|")][2:]
+def test_the_rehearsal_measures_every_row_with_only_torch_triton_and_transformers(tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text(f"import sys; sys.modules.update(dict.fromkeys({ABSENT}))")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    assert main(["--tiny", "--out", str(tmp_path)]) == 0, (tmp_path / "log.txt").read_text()
+    rows = [line.split("|")[1:-1] for line in (tmp_path / "report.md").read_text().splitlines()[4:]]
     measured = " ".join(what + beside for what, _, beside, ratio, _ in rows if ratio.strip())
-    for name in ("RMSNorm", "SiLU", "RoPE", "prefill", "decode", "a copy", "encoder", "transformers", *MODES):
+    kernels = ("RMSNorm", "SiLU", "RoPE", "prefill", "short prompt", "sampler", "delta", "latent", "experts", "LoRA")
+    narrow = ("FP8 cache", "FP8 gate", "4-bit", "6-bit", "8-bit")
+    for name in (*kernels, *narrow, "a copy", "no-async", "tiny encoder", "transformers", *MODES):
         assert name in measured
-    assert all(name in measured for name in ("FP8 cache", "4-bit", "6-bit", "8-bit"))
-    assert sum("to ready" in what for what, *_ in rows) == 2
+    results = {what.strip(): ours.strip() for what, ours, *_ in rows}
+    assert results["async scheduling"] == results["deepseek_v32"] == "passed"
+    assert results["GPU tests"].startswith("2 passed")
 
 
-def test_a_part_that_fails_or_has_no_time_is_a_failed_row(tmp_path):
-    def broken():
-        raise OSError
+def run_unlucky(folder, seconds, monkeypatch):
+    (folder / "unlucky.py").write_text(UNLUCKY)
+    report, part = Report(folder, "heading", ["unlucky"]), Part("unlucky", seconds=300, case_seconds=300)
+    add, note = report.add, Run._note
 
-    check = Check(TINY, tmp_path)
-    assert [(row.ours, row.failed) for row in check.run(broken)] == [("failed: OSError", True)]
-    check.deadline = 0
-    assert [(row.ours, row.failed) for row in check.run(check.tests)] == [("no time was left", True)]
+    def impatient(run, part, event, progress):
+        """Only the case that hangs gets a short limit, so that a busy machine changes nothing."""
+        note(run, part, event, progress)
+        if "begun" in event or "row" in event:
+            object.__setattr__(part, "case_seconds", 0.3 if event.get("begun") == "hangs" else 300)
+
+    def patient(name, row):
+        object.__setattr__(part, "case_seconds", 300)
+        add(name, row)
+
+    monkeypatch.setattr(Run, "_note", impatient)
+    monkeypatch.setattr(report, "add", patient)
+    Run(folder, report, time.monotonic() + seconds, os.environ | {"PYTHONPATH": str(folder)}, ["--tiny"]).part(part)
+    return report
+
+
+def test_a_case_that_raises_crashes_or_hangs_keeps_its_traceback_and_costs_only_itself(tmp_path, monkeypatch):
+    report = run_unlucky(tmp_path, 300, monkeypatch)
+    assert [(row.what, row.ours, row.failed) for row in report.rows] == [
+        ("before the fault", "1 ms", False),
+        ("raises", "OSError: the cause", True),
+        ("crashes", "its process ended with status -11", True),
+        ("hangs", "ran out of time", True),
+        ("last", "2 ms", False),
+    ]
+    assert re.search(r"in raises.*Segmentation fault.*--- hangs.*unlucky\.py", report.log.read_text(), re.DOTALL)
+    assert "| last | 2 ms |" in (tmp_path / "report.md").read_text()
+
+
+def test_a_part_with_no_time_left_is_a_failed_row(tmp_path, monkeypatch):
+    assert [(row.ours, row.failed) for row in run_unlucky(tmp_path, 0, monkeypatch).rows] == [
+        ("no time was left", True)
+    ]
+
+
+def test_a_failed_test_is_printed_before_pytest_ends(tmp_path):
+    (tmp_path / "test_it.py").write_text("import os\ndef test_a(): assert 1 == 2\ndef test_b(): os._exit(9)")
+    command = [sys.executable, "-m", "pytest", "-p", "benchmarks.gpu_check.failures", str(tmp_path)]
+    environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONPATH": str(ROOT)}
+    environment.pop("PYTEST_XDIST_WORKER", None)
+    output = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True).stdout
+    assert f"\n{FAILURE}test_it.py::test_a" in output and "assert 1 == 2" in output
 
 
 def test_without_a_gpu_the_full_form_says_so(capsys):
