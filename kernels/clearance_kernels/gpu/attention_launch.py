@@ -66,9 +66,15 @@ def launch(
         num_stages=tiling.stages,
     )
     if slots:
-        rows = max(tiling.rows // 16, 1)  # many rows come in few splits
+        rows = max(tiling.rows // 32, 1)  # neither many rows in two splits nor many splits then take long
         splits = min(max(_MERGED_AT_ONCE // (rows * tiling.dim), 1), MAX_SPLITS.value)
         # With no limit given, ptxas spills a few values of heads of 96 to get down to 80 registers.
         merge_splits_kernel[(slots * kv_heads,)](
-            *results, **shape, GROUP=group, ROWS_AT_ONCE=rows, SPLITS_AT_ONCE=splits, num_warps=4, maxnreg=128
+            *results,
+            **shape,
+            GROUP=group,
+            ROWS_AT_ONCE=rows,
+            SPLITS_AT_ONCE=splits,
+            num_warps=tiling.warps,
+            maxnreg=128,
         )
