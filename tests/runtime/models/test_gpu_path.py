@@ -76,3 +76,16 @@ def note_drafts(engine):
 
     worker.propose = noting
     return noted
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize(("name", "changes"), [("deepseek_v32", {"index_topk": 12}), ("qwen3_5_moe", {})])
+def test_prompts_in_shared_tiles_and_chunks_beside_drafts(tmp_path, name, changes, monkeypatch):
+    monkeypatch.setattr(Device, "capturer", lambda device: CudaCapturer(StandInDriver()))
+    model = TINY[name](tmp_path, **SMALLEST[name] | changes)
+    settings = {"max_num_seqs": 2, "max_model_len": 32, "speculative_config": MTP}
+    engine = open_engine(tmp_path, "FULL", (22,), attention_backend="TRITON", **settings)
+    prompts = random_prompts(3, 19)
+    results = generate(engine, prompts, 3, stagger=1)
+    assert_matches(model, prompts, [(tokens, logits[: len(tokens)]) for tokens, logits in results])
+    assert engine.verified and set(engine.stats.steps) == {"full"}
