@@ -50,7 +50,8 @@ def serving(root: Path, folder: Path) -> Iterator[int]:
     with socket.create_server(("127.0.0.1", 0)) as placeholder:
         port = placeholder.getsockname()[1]
     command = [sys.executable, "-P", "-c", SERVE, str(folder), *FLAGS, f"--port={port}"]
-    with tempfile.TemporaryFile("w+") as log, subprocess.Popen(command, env=environment(root), stderr=log) as process:
+    variables = {"OMP_NUM_THREADS": "1"} | environment(root)  # as beside a GPU, where no team spins on the cores
+    with tempfile.TemporaryFile("w+") as log, subprocess.Popen(command, env=variables, stderr=log) as process:
         try:
             while process.poll() is None:
                 with suppress(ConnectionError), socket.create_connection(("127.0.0.1", port)):

@@ -30,6 +30,7 @@ from clearance_runtime.server.messages import (
 
 logger = logging.getLogger(__name__)
 
+LOAD_SECONDS = 0.1  # how old the load may grow while sequences only decode
 IDLE_SECONDS = 0.5  # a signal that another thread caught is handled only once this one wakes
 
 
@@ -53,6 +54,7 @@ class EngineLoop:
         self._tracked: dict[Sequence, _Tracked] = {}
         self._notes: list[Note] = []
         self._taken = 0
+        self._load_due = 0.0
         self._closed = False
 
     def run(self) -> Exception | None:
@@ -100,7 +102,12 @@ class EngineLoop:
             self._report([], [])
 
     def _start(self, command: Add) -> None:
-        first_id, pending = command.first_id, self._intake.start_grammar(command.job)
+        first_id = command.first_id
+        try:
+            pending = self._intake.start_grammar(command.job)
+        except Exception as error:  # such as a thread that could not start
+            self._refuse(command, error)
+            return
         if pending is None or pending.job.done():
             self._add(command, pending)
         else:
@@ -109,20 +116,25 @@ class EngineLoop:
 
     def _add(self, command: Add, pending: PendingGrammar | None) -> None:
         first_id, job = command
-        self._taken += job.num_sequences
         try:
             compiled = pending.result() if pending else None
             for number, sequence in enumerate(self._intake.sequences(job, compiled), first_id):
                 self._engine.add(sequence)
                 self._sequences[number], self._tracked[sequence] = sequence, _Tracked(number, decoding_of(sequence))
         except Exception as error:
-            self._abort(list(range(first_id, first_id + job.num_sequences)))
-            if not isinstance(error, RequestError):
-                logger.exception("a request could not be queued")
-                error = RuntimeError(str(error) or type(error).__name__)  # another type may not pickle
-            self._notes.append(Refused(first_id, error))
+            self._refuse(command, error)
         else:
+            self._taken += job.num_sequences
             self._notes.append(Accepted(first_id, compiled.unenforced if compiled else []))
+
+    def _refuse(self, command: Add, error: Exception) -> None:
+        first_id, job = command
+        self._taken += job.num_sequences
+        self._abort(list(range(first_id, first_id + job.num_sequences)))
+        if not isinstance(error, RequestError):
+            logger.error("a request could not be queued", exc_info=error)
+            error = RuntimeError(str(error) or type(error).__name__)  # another type may not pickle
+        self._notes.append(Refused(first_id, error))
 
     def _abort(self, ids: list[int]) -> None:
         for number in ids:
@@ -155,11 +167,17 @@ class EngineLoop:
         if sequence.finish_reason:
             del self._sequences[tracked.id], self._tracked[sequence]
 
+    def _load(self) -> Load:
+        engine = self._engine
+        return Load(engine.stats, dict(fallbacks), engine.num_running, engine.num_waiting, self._taken, engine.kv_usage)
+
     def _report(self, ids: list[int], tokens: list[int], step_tokens: int = 0) -> None:
         """Waits if the other side is a socket's buffer behind, so that reports cannot pile up."""
-        engine, notes, self._notes = self._engine, self._notes, []
-        load = Load(engine.stats, dict(fallbacks), engine.num_running, engine.num_waiting, self._taken, engine.kv_usage)
+        notes, self._notes = self._notes, []
+        now, load = time.monotonic(), None
+        if notes or not ids or now >= self._load_due:
+            self._load_due, load = now + LOAD_SECONDS, self._load()
         try:
-            self._channel.send(Report(time.monotonic(), notes, ids, tokens, step_tokens, load))
+            self._channel.send(Report(now, notes, ids, tokens, step_tokens, load))
         except OSError:
             self._closed = True

@@ -15,6 +15,8 @@ from clearance_runtime.server.logs import configure_logging
 
 logger = logging.getLogger(__name__)
 
+YOUNG_OBJECTS = 20_000  # one step's deltas pass Python's own 700, and all are gone by the next
+
 # A signal to the whole group arrives twice, since the engine's process passes it on. So only that one counts them.
 DRAIN_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 END_SIGNAL = signal.SIGUSR1
@@ -63,6 +65,7 @@ def _serve(channel: Channel, listener: socket.socket) -> int:
     signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
     logging.getLogger("uvicorn.access").addFilter(is_worth_logging)
     gc.freeze()  # a full collection would otherwise hold up every stream
+    gc.set_threshold(YOUNG_OBJECTS)
     return 0 if server.run() is None else 1
 
 

@@ -109,4 +109,4 @@ class Report(NamedTuple):
     ids: list[int]
     tokens: list[int]
     step_tokens: int
-    load: Load
+    load: Load | None  # left out of most steps that bring only tokens, where it would cost more than they do

@@ -83,7 +83,7 @@ class Metrics:
 
     def on_report(self, report: Report) -> None:
         """After its tokens. Nearly all of those have waited equally long, so they are counted together."""
-        self._load = report.load
+        self._load = report.load or self._load
         if report.step_tokens:
             self._step_tokens.observe(report.step_tokens)
         for then, count in Counter(self._last_tokens).items():

@@ -69,7 +69,7 @@ class Tokenizer:
         return self._backend.id_to_token(token) or ""
 
     def encode(self, text: str, add_special_tokens: bool = True) -> list[int]:
-        # Only the batch call lets go of the GIL, which the engine's thread needs meanwhile.
+        # Only the batch call lets go of the GIL, which the HTTP loop needs meanwhile.
         tokens: list[int] = self._backend.encode_batch_fast([text], add_special_tokens=add_special_tokens)[0].ids
         return tokens
 
@@ -88,7 +88,7 @@ class Tokenizer:
         return text
 
     def decode_many(self, tokens: list[int]) -> str:
-        """As `decode`, but the engine's thread runs meanwhile."""
+        """As `decode`, but the HTTP loop runs meanwhile."""
         text: str = self._backend.decode_batch([tokens], skip_special_tokens=False)[0]
         return text
 

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import openai
 import pytest
 from prometheus_client import CollectorRegistry, Histogram, generate_latest
 
@@ -90,3 +91,18 @@ def test_the_process_metrics_add_up_both_processes():
         expected = virtual_bytes("self") + virtual_bytes(other.pid)
         other.communicate(b"\n")
     assert found["process_virtual_memory_bytes"] == pytest.approx(expected, abs=2**28)
+
+
+@pytest.mark.parametrize("stage", ["start_grammar", "sequences"])
+def test_a_job_that_cannot_be_queued_fails_alone(live, monkeypatch, stage):
+    class Unpicklable(Exception):
+        pass
+
+    def fail(*_):
+        raise Unpicklable("no thread")
+
+    with monkeypatch.context() as patch, pytest.raises(openai.InternalServerError, match="no thread"):
+        patch.setattr(Intake, stage, fail)
+        live.complete(n=2)
+    assert live.complete(max_tokens=1).usage.completion_tokens == 1
+    assert live.metric("vllm:num_requests_waiting") == 0
