@@ -19,7 +19,7 @@ def changed_copy(source: Path, folder: Path, change: Change) -> Path:
     """Only the language model's layers change."""
     shutil.copytree(source, folder, ignore=shutil.ignore_patterns(WEIGHTS))
     tensors = load_file(source / WEIGHTS)
-    found = {name: re.search(r"(?:^|\.)(?:layers|h)\.(\d+)\..*weight$", name) for name in tensors}
+    found = {name: re.search(r"(?:^|\.)(?:layers?|h)\.(\d+)\..*weight$", name) for name in tensors}
     layer_of = {name: int(match[1]) for name, match in found.items() if match and "vision" not in name}
     for name, layer in layer_of.items():
         if (tensor := tensors[name]).dim() == 2:

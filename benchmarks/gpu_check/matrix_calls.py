@@ -1,5 +1,6 @@
 """The products that cuBLAS does not do for us: FP8, integer weights, experts and adapters."""
 
+from collections.abc import Callable
 from functools import partial
 
 import torch
@@ -68,11 +69,11 @@ def _adapters(work: Workload, rows: int) -> Comparison:
         for part in (0, 1):
             lora.fill(slot, part, random(work, _RANK, x.shape[1]), random(work, width, _RANK), 0.01)
     slots, y = SlotRows.of(ints(work, torch.arange(rows) % _ADAPTERS + 1), _ADAPTERS), random(work, rows, 2 * width)
-    return Comparison(lambda: add_lora(y.clone(), x, lora, slots))
+    return Comparison(lambda: add_lora(y.clone(), x, lora, *slots))
 
 
 def calls(work: Workload) -> dict[str, Make]:
-    kinds = {
+    kinds: dict[str, Callable[[Workload, int], Comparison]] = {
         "FP8 gate and up projections": _fp8,
         f"{work.others.experts} experts": _experts,
         **{f"{bits}-bit gate and up projections": partial(_integer, bits=bits) for bits in (4, 8, 6)},

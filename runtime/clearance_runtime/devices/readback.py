@@ -13,7 +13,7 @@ class Readback:
         self._copy, self._done = tensor, None
         if tensor.is_cuda:
             self._copy = tensor.to("cpu", non_blocking=True)  # into pinned memory
-            self._done = torch.cuda.Event()  # type: ignore[no-untyped-call]
+            self._done = torch.cuda.Event()
             self._done.record()
 
     def read(self) -> list[Any]:

@@ -58,8 +58,8 @@ class ModelDrafting:
         standing = [sequence.tokens[start : start + length + 1] for sequence, start, length in spans]
         wanted = [place for place in _wanted(sequences, step) if len(sequences[place].tokens) <= self._last_start]
         wanted = _without_gaps(wanted)
-        drafts: Tensor | None
-        drafts, modes = self._ranks.call("propose", standing, wanted)
+        proposed: tuple[Tensor | None, list[str]] = self._ranks.call("propose", standing, wanted)
+        drafts, modes = proposed
         self._stats.drafter_steps.update(modes)
         if drafts is None:
             return None

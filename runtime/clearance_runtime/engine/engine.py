@@ -126,8 +126,8 @@ class Engine:
             encode_images(self.ranks, self.stats, sequences, step)
         if worker.carried is not None and min(step.tokens) < 0:
             step.num_carried = len(worker.carried)
-        logits: Tensor | None
-        logits, mode = self.ranks.call("execute", step)
+        executed: tuple[Tensor | None, str] = self.ranks.call("execute", step)
+        logits, mode = executed
         self.stats.steps[mode] += 1
         if any([sequence.unscored for sequence in sequences]):  # noqa: C419, since a generator takes twice as long
             score_prompts(self.ranks, sequences, step)
