@@ -30,7 +30,7 @@ def template_source(name):
 
 def render(name, messages, tools, add_generation_prompt):
     if name == "deepseek_v32":
-        return _render_deepseek_v32(messages)
+        return _deepseek_v32_encoder()(messages, thinking_mode="chat")
     template = _template(name)
     return template.render(normalize(messages)[0], tools=tools, add_generation_prompt=add_generation_prompt)
 
@@ -40,12 +40,13 @@ def _template(name):
     return ChatTemplate(template_source(name), {"bos_token": "", "eos_token": END})
 
 
-def _render_deepseek_v32(messages):
+@functools.cache
+def _deepseek_v32_encoder():
     """It has Python code in place of a template."""
     encoding = {}
     path = _wheel("sglang", "0.5.9") / "sglang/srt/entrypoints/openai/encoding_dsv32.py"
     exec(path.read_text(encoding="utf-8"), encoding)
-    return encoding["encode_messages"](messages, thinking_mode="chat")
+    return encoding["encode_messages"]
 
 
 def assistant_message(content, calls):

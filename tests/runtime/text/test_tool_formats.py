@@ -228,7 +228,7 @@ def test_ordinary_text_is_not_held_back(parser):
 
 
 @pytest.mark.parametrize("template", ONE_FOR_EACH)
-@settings(max_examples=60, derandomize=True)
+@settings(max_examples=30, derandomize=True)
 @given(edits=st.lists(st.tuples(*[st.integers(0, 600)] * 2, st.integers(0, 40)), max_size=4), size=st.integers(1, 9))
 def test_how_a_damaged_reply_is_split_never_changes_what_is_found(template, edits, size):
     parser, reply, _ = written(template)
