@@ -22,6 +22,7 @@ def build_pooled(builder: Builder, pooling: Pooling, folder: Path) -> tuple[Mode
             checkpoint.rename(_modern)
         elif not builder.has_layer("model") and not builder.has_layer("language_model"):
             checkpoint.rename(lambda name: f"model.{name}")  # saved without its head
+        checkpoint.rename(lambda name: name.replace("lm_head.", "unused_head."))  # some models prefer a stored one
     # The output head is never run, and one that is tied is not looked for.
     tied = Config({**builder.config.values, "tie_word_embeddings": True})
     model = build_model(replace(builder, config=tied))

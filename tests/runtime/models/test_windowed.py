@@ -13,6 +13,7 @@ from clearance_kernels.gpu.graph import CudaCapturer
 from clearance_kernels.op import fallbacks
 from clearance_runtime.devices.device import Device
 from clearance_runtime.errors import StartupError
+from clearance_runtime.layers.named import linear_layers
 from tests.kernels.gpu.interpreter import rewire_language_once
 from tests.kernels.gpu.stand_in import StandInDriver
 from tests.runtime.checkpoints import (
@@ -147,6 +148,13 @@ def test_a_stored_copy_of_a_tied_embedding_is_held_once(tmp_path):
     assert "lm_head.weight" in model.state_dict()
     ours = open_engine(tmp_path, "NONE").ranks.worker.model
     assert ours.head is ours.embedding
+
+
+def test_a_stored_head_is_not_loaded_for_pooling(tmp_path):
+    WINDOWED["mistral"](tmp_path)
+    engine = open_engine(tmp_path, "NONE", runner="pooling")
+    names = [each.name for layer in linear_layers(engine.ranks.worker.model) for each in layer.projections]
+    assert "model.embed_tokens" in names and not any("head" in name for name in names)
 
 
 def test_mistrals_own_weight_file_is_passed_over(tmp_path):
