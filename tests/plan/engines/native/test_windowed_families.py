@@ -63,6 +63,7 @@ def test_an_option_that_is_not_implemented_is_denied(config, named):
         (GEMMA | {"rope_parameters": {"rope_type": "linear", "factor": 8}}, "objects named full_attention"),
         (PHI | {"partial_rotary_factor": 1.0}, "short_factor must hold 64 numbers"),
         (PHI | {"partial_rotary_factor": 1.5}, "whole pairs"),
+        *((with_rope(attention_factor=factor), "finite number") for factor in (0, float("nan"), 10**400)),
         (with_rope(long_factor=[0] * 48), "long_factor must hold"),
         (with_rope(original_max_position_embeddings=8192), "4096, and 8192"),
     ],

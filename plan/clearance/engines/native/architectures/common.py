@@ -52,6 +52,13 @@ def whole_number(config: Config, key: str, least: int) -> int:
     return int(value)
 
 
+def positive_number(config: Config, key: str, default: float | None = None) -> float:
+    value = config[key] if default is None else config.get(key, default)
+    if isinstance(value, bool) or not 0 < value < 2**63:
+        raise ConfigError(f"config.json sets {key} to {value!r:.80}, but it must be a finite number above 0")
+    return float(value)
+
+
 def layer_types(config: Config) -> list[str]:
     """Where the config lists none, every layer slides but the last of each `sliding_window_pattern`."""
     if kinds := config.get("layer_types"):

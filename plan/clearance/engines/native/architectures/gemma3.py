@@ -3,7 +3,14 @@
 from collections.abc import Mapping
 
 from clearance.engines.native.architecture import Architecture
-from clearance.engines.native.architectures.common import FULL, SLIDING, check_family, check_one_rope, layer_types
+from clearance.engines.native.architectures.common import (
+    FULL,
+    SLIDING,
+    check_family,
+    check_one_rope,
+    layer_types,
+    positive_number,
+)
 from clearance.engines.native.config import Config, ConfigError
 
 # The older spelling of each kind of layer's base, and its default.
@@ -27,7 +34,8 @@ def check_gemma3(config: Config) -> None:
     config.only("use_bidirectional_attention", False)
     config.only("attn_logit_softcapping")
     config.only("final_logit_softcapping")
-    config.needs("head_dim", "query_pre_attn_scalar")
+    config.needs("head_dim")
+    positive_number(config, "query_pre_attn_scalar")
     config.may_have("attention_bias")
     if not config.get("layer_types"):
         config.needs("sliding_window_pattern")

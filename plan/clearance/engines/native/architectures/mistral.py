@@ -1,7 +1,7 @@
 """Mistral and Ministral, which are Llama with sliding windows, and Mixtral, which has experts."""
 
 from clearance.engines.native.architecture import Architecture
-from clearance.engines.native.architectures.common import check_family, check_one_rope, whole_number
+from clearance.engines.native.architectures.common import check_family, check_one_rope, positive_number, whole_number
 from clearance.engines.native.config import Config, ConfigError, Unsupported
 from clearance.engines.native.rope import rope_parameters
 
@@ -9,8 +9,9 @@ from clearance.engines.native.rope import rope_parameters
 def query_scaling(config: Config) -> tuple[int, float] | None:
     """The period and the strength with which Ministral 3's queries grow."""
     rope = rope_parameters(config)
-    strength = rope.get("llama_4_scaling_beta")
-    return (whole_number(rope, "original_max_position_embeddings", 1), float(strength)) if strength else None
+    if not rope.get("llama_4_scaling_beta"):
+        return None
+    return whole_number(rope, "original_max_position_embeddings", 1), positive_number(rope, "llama_4_scaling_beta")
 
 
 def expert_count(config: Config) -> int:

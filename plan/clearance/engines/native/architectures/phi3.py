@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from clearance.engines.native.architecture import Architecture
-from clearance.engines.native.architectures.common import check_family, check_one_rope, whole_number
+from clearance.engines.native.architectures.common import check_family, check_one_rope, positive_number, whole_number
 from clearance.engines.native.config import Config, ConfigError
 from clearance.engines.native.rope import LONG_ROPE, rope_parameters
 
@@ -40,15 +40,18 @@ def long_rope(config: Config) -> LongRope | None:
         raise ConfigError(f"config.json has {_ORIGINAL} {original}, and {rope[_ORIGINAL]} among its RoPE settings")
     rope.only("short_mscale")
     rope.only("long_mscale")
-    extension = rope.get("factor", whole_number(config, "max_position_embeddings", 1) / original)
+    extension = positive_number(rope, "factor", whole_number(config, "max_position_embeddings", 1) / original)
     usual = math.sqrt(1 + math.log(extension) / math.log(original)) if extension > 1 else 1.0
     pairs = _rotated(config) // 2
     short, long = _factors(rope, "short_factor", pairs), _factors(rope, "long_factor", pairs)
-    return LongRope(original, short, long, float(rope.get("attention_factor", usual)))
+    return LongRope(original, short, long, positive_number(rope, "attention_factor", usual))
 
 
 def _rotated(config: Config) -> int:
-    width = config.get("head_dim", config["hidden_size"] // config["num_attention_heads"])
+    if config.get("head_dim"):
+        width = whole_number(config, "head_dim", 1)
+    else:
+        width = whole_number(config, "hidden_size", 1) // config["num_attention_heads"]
     share = rope_parameters(config).get("partial_rotary_factor", 1.0)
     if not 0 < share <= 1 or (rotated := int(width * share)) % 2 or not rotated:
         raise ConfigError(f"partial_rotary_factor {share} does not give whole pairs of a head's {width} dimensions")
