@@ -13,6 +13,7 @@ from clearance.verify.meanings import PAIRS, Vector, agreement, first_wins, like
 from clearance.verify.results import Check, Kind, Outcome
 
 RIVALS = 5  # wrong answers that a reranker sees for each question; each costs it a request
+LONG_RIVALS = 2
 TEXTS = 8  # different ones in a batch
 LARGEST_BATCH = 64
 LONGEST_TOKENS = 2048
@@ -89,16 +90,20 @@ class PoolingChecks:
 
         def trial(question: int) -> list[float]:
             nonlocal reached
-            words = self._room // TOKENS_A_WORD
-            self._ask(question, [repeated(_ANSWERS[question], words // 2)])
-            if tokens := self._client.prompt_tokens:
-                words = int(0.85 * self._room * (words // 2) / tokens)
-            is_right = self._finds_answer(question, 2, words)
+            rate = max(self._tokens_a_word(question, index) for index in range(1 + LONG_RIVALS))
+            words = int(self._room / rate)
+            is_right = self._finds_answer(question, LONG_RIVALS, words)
             reached = self._client.prompt_tokens or words
             return [float(is_right)]
 
         found = self._contrast(replace(check, size=self._room), trial)
         return replace(found, size=reached)
+
+    def _tokens_a_word(self, question: int, index: int) -> float:
+        """Of the answer that comes `index` after this question's. A little too high, as a request holds more."""
+        text = repeated(_ANSWERS[(question + index) % len(PAIRS)], CACHED_WORDS)
+        self._ask(question, [text])
+        return self._client.prompt_tokens / len(text.split()) or TOKENS_A_WORD
 
     def _contrast(self, check: Check, trial: Callable[[int], list[float]]) -> Check:
         rounds: list[list[float]] = []
