@@ -23,7 +23,7 @@ from clearance_runtime import LLM
 
 Embed = Callable[[list[str]], np.ndarray]
 
-BATCH_SIZES = (2, 4, 8, 16, 32)
+BATCH_SIZES = (1, 2, 4, 8, 16, 32)
 
 
 def mixed_texts(count: int) -> list[str]:
@@ -66,7 +66,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="sentence-transformers/all-MiniLM-L6-v2", help="one with mean pooling")
     parser.add_argument("--onnx", default="Xenova/all-MiniLM-L6-v2", help="a repository with its onnx/model.onnx")
-    parser.add_argument("--texts", type=int, default=256)
+    parser.add_argument("--texts", type=int, default=192)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--cpu-time", action="store_true", help="for a busy machine, with OMP_NUM_THREADS=1")
     options = parser.parse_args()
@@ -99,11 +99,11 @@ def main() -> None:
 
     print(f"| Texts in a call | Clearance, texts/s | {' | '.join(f'Times {name}' for name in peers)} | int8, texts/s |")
     print("|--:|--:|--:|--:|--:|")
-    for size, used in ((len(texts), texts), (32, texts[:128]), (1, texts[:64])):
+    for size, used in ((len(texts), texts), (32, texts[:96]), (1, texts[:64])):
         calls = [used[start : start + size] for start in range(0, len(used), size)]
         tuned = []
         for peer in peers.values():
-            choices = [partial(peer, batch_size=batch) for batch in BATCH_SIZES if batch <= max(size, 2)]
+            choices = [partial(peer, batch_size=batch) for batch in BATCH_SIZES if batch <= size]
             tuned.append(min(choices, key=partial(seconds, calls=calls)))
         contenders = [partial(clearance, llm), partial(clearance, int8), *tuned]
         own, quantised, *others = zip(

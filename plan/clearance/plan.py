@@ -141,6 +141,10 @@ class Plan:
     lora: Lora | None = None  # only for our engine
     memory: Memory = Memory()
 
+    @property
+    def has_cache(self) -> bool:
+        return self.pooling is None or self.pooling.causal
+
     def to_json(self) -> dict[str, Any]:
         """The form of `clearance check -o json`, `status.plan` and `GET /plan`."""
         return {_camel(item.name): _plain(getattr(self, item.name)) for item in fields(self)}
@@ -192,10 +196,6 @@ class EnginePlan(Plan):
     drafter: EngineDrafter | None = None
     encoder: EngineEncoder | None = None
     lora: EngineLora | None = None
-
-    @property
-    def has_cache(self) -> bool:
-        return self.pooling is None or self.pooling.causal
 
     @property
     def query_len(self) -> int:

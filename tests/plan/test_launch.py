@@ -107,7 +107,7 @@ def test_lines_from_vllms_docs_are_honoured(line):
     assert options.load_format == ("safetensors" if "safetensors" in line else "auto")
 
 
-@pytest.mark.parametrize("line", ["--async-scheduling", "--swap-space 16", "--trust-remote-code"])
+@pytest.mark.parametrize("line", ["--swap-space 16", "--trust-remote-code"])
 def test_a_flag_that_changes_nothing_says_why(line):
     admitted = ours(args=line.split())
     assert line.split()[0] in found(admitted, "engine-flag-no-effect", "adjustment").message

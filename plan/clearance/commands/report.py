@@ -100,7 +100,7 @@ class Report:
             return
         if not memory.device_bytes:
             per_token = f", and {size(memory.kv_bytes_per_token or 0)} of cache a token"
-            per_token = ", and no KV cache" if plan.pooling and not plan.pooling.causal else per_token
+            per_token = ", and no KV cache" if not plan.has_cache else per_token
             self._print(f"\n  About {size(memory.weights_bytes)} of weights on each rank{per_token}")
             return
         tokens = f" ({memory.kv_tokens:,} tokens)" if memory.kv_tokens else ""
@@ -149,7 +149,10 @@ def _rows(plan: Plan, settings: Settings) -> Iterator[tuple[str, Any, Any]]:
     yield "dtype", ask("dtype"), plan.dtype
     if plan.quantization:
         yield "quantisation", ask("quantization"), plan.quantization
-    yield "KV cache dtype", ask("kv_cache_dtype"), plan.kv_cache_dtype
+    if pooling := plan.pooling:
+        yield "pooling", None, pooling.modes and f"{' + '.join(pooling.modes)}, to {pooling.task}"
+    if plan.has_cache:
+        yield "KV cache dtype", ask("kv_cache_dtype"), plan.kv_cache_dtype
     yield "context length", "auto" if ask("max_model_len") == -1 else ask("max_model_len"), plan.max_model_len
     yield "requests a step", ask("max_num_seqs"), plan.max_num_seqs
     yield "tokens a step", ask("max_num_batched_tokens"), plan.max_num_batched_tokens

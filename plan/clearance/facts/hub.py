@@ -192,10 +192,13 @@ class Hub:
             return reply[2] if reply[0] == 200 else None
 
         try:
-            files = read_modules(read) if model.has_pooling_modules else {}
+            # A mirror may list no files, so ask unless a list has shown that there are none.
+            files = read_modules(read) if model.has_pooling_modules or not model.is_whole else {}
         except NoAnswer:
             return model
-        return replace(model, module_files=files) if files and not lacks_a_config(files) else model
+        if not files:
+            return model
+        return replace(model, has_pooling_modules=True, module_files=None if lacks_a_config(files) else files)
 
     def _info(self, name: str, revision: str) -> Mapping[str, Any]:
         path = f"/api/models/{name}/revision/{quote(revision, safe='')}"

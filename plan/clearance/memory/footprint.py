@@ -106,7 +106,7 @@ def _quantization(case: Case) -> str | None:
 
 
 def _cache(case: Case, model: ModelFacts, plan: Plan, tensor: int) -> CacheShape | None:
-    if plan.pooling and not plan.pooling.causal:
+    if not plan.has_cache:
         return CacheShape()
     fp8_index = case.traits.may_choose_fp8_cache
     element = kv_element(case, model, plan)

@@ -79,6 +79,7 @@ CASES = {
     "dummy-weights": ({"is_wrong": always}, ["--load-format", "dummy"], Verdict.UNCHECKED),
     "no-tokenizer": ({"is_wrong": always}, ["--skip-tokenizer-init"], Verdict.UNCHECKED),
     "pooling": ({"intercept": only_completions((404, {}))}, [], Verdict.UNCHECKED),
+    "our-pooling": ({"intercept": only_completions((400, {}))}, [], Verdict.UNCHECKED),
     "unknown-key": ({"key": "from-a-file"}, [], Verdict.UNCHECKED),
 }
 

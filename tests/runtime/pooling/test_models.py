@@ -6,12 +6,15 @@ import string
 import numpy as np
 import pytest
 import torch
+import transformers
 from safetensors.torch import load_file, save_file
 
 from clearance.engines.native.architecture import all_architectures
 from clearance.graphs import GraphMode
 from clearance_runtime import PoolingParams
 from clearance_runtime.errors import RequestError, StartupError
+from tests.runtime.checkpoints import random_prompts
+from tests.runtime.models.tiny import TINY
 from tests.runtime.pooling import tiny
 from tests.runtime.pooling.tiny import TEXTS, assert_close, embed, open_llm, score
 
@@ -100,6 +103,25 @@ def test_a_decoder_gives_its_last_token_in_chunks_and_from_the_prefix_cache(tmp_
             assert_close(embed(llm, TEXTS), tiny.unit_rows(model, tokenizer, TEXTS, -1))
         assert llm.engine.stats.prefix_cache_hits >= 32
         assert llm.engine.kv_usage == 0
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("name", TINY)
+def test_every_kind_of_decoder(tmp_path, name):
+    model, prompts = TINY[name](tmp_path), random_prompts(30, 3, 17)
+    pooler = {"pooling_type": "MEAN", "use_activation": False}
+    keywords = {"runner": "pooling", "pooler_config": pooler, "language_model_only": True, "skip_tokenizer_init": True}
+    found = embed(open_llm(tmp_path, max_num_batched_tokens=20, **keywords), prompts)
+    with torch.no_grad():
+        rows = [model(input_ids=torch.tensor([one]), output_hidden_states=True).hidden_states[-1] for one in prompts]
+    assert_close(found, torch.cat([each.mean(1) for each in rows]))
+
+
+@pytest.mark.exhaustive
+def test_published_roberta():
+    name = "FacebookAI/roberta-base"
+    reference = transformers.AutoModel.from_pretrained(name), transformers.AutoTokenizer.from_pretrained(name)
+    assert_close(embed(open_llm(name, max_model_len=48), TEXTS), tiny.unit_rows(*reference, TEXTS, 0))
 
 
 @pytest.mark.parametrize("name", ["BertModel", "Qwen3Model"])

@@ -30,8 +30,9 @@ def size_caches(case: Case, plan: Plan, query_len: int) -> tuple[Plan, list[Find
     if used is None:
         return replace(plan, memory=estimate(case, plan)), unknown_shapes(case)
     settings, memory = case.settings, figures(used, plan)
-    if plan.pooling and not plan.pooling.causal:
-        memory = replace(memory, kv_blocks=0, kv_tokens=0, full_requests=plan.max_num_seqs)
+    if not plan.has_cache:
+        memory = replace(memory, estimated_cache_bytes=0, measured_cache_bytes=None, kv_blocks=0, kv_tokens=0)
+        memory = replace(memory, full_requests=plan.max_num_seqs)
         return replace(plan, memory=memory), _check_fit(case, plan, used)
     override, length, seqs = settings.get("num_gpu_blocks_override"), plan.max_model_len, plan.max_num_seqs
     if length is None or seqs is None or (used.room is None and override is None):

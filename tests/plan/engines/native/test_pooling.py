@@ -6,11 +6,13 @@ from dataclasses import replace
 import pytest
 
 from clearance.engines.native.drafter import MISMATCH
+from clearance.facts.hub import HubConfig
 from clearance.facts.model import ModelFacts
 from clearance.facts.modules import read_modules
 from clearance.loader import FactLoader, from_config_map, to_config_map
 from tests.plan import shapes
 from tests.plan.resolving import denied, found, ours, rules
+from tools import hub_mirror
 
 BERT = {
     "architectures": ["BertModel"],
@@ -46,6 +48,7 @@ def test_an_encoder_has_no_cache():
     assert not resolution.findings
     assert (plan.max_model_len, plan.enable_prefix_caching, plan.graphs.mode) == (256, False, "FULL")
     assert (plan.memory.kv_bytes_per_token, plan.memory.kv_blocks, plan.memory.request_bytes) == (0, 0, 0)
+    assert plan.memory.estimated_cache_bytes == 0
     assert plan.memory.weights_bytes == pytest.approx(4 * PARAMETERS, rel=0.02)
     wanted = {"task": "embed", "modes": ["mean"], "width": 384, "dimensions": 384, "useActivation": True}
     assert wanted.items() <= plan.to_json()["pooling"].items()
@@ -161,9 +164,11 @@ def test_files_that_were_not_read_leave_the_pooling_open():
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_the_files_come_from_a_folder_and_through_a_config_map(tmp_path, encoding):
+def test_the_files_come_from_a_folder_or_the_hub_and_through_a_config_map(tmp_path, encoding):
     (tmp_path / "1").mkdir()
     for name, content in (files_of() | {"config.json": BERT}).items():
         (tmp_path / name).write_text(json.dumps(content, indent=1), encoding, newline="\r\n")
     facts = FactLoader(local=True).load(str(tmp_path))
+    with hub_mirror.running({"org/model": tmp_path}) as mirror:
+        assert FactLoader(HubConfig(mirror.url, deadline=60)).load("org/model").module_files == facts.module_files
     assert ours(from_config_map(to_config_map(facts), "org/model")).plan == ours(published()).plan

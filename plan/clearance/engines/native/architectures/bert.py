@@ -49,4 +49,5 @@ ROBERTA = Architecture(
     check=check_bert,
     causal=False,
     eagle3=False,
+    real_weights="roberta-base",
 )
