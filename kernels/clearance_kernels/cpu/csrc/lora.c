@@ -3,10 +3,10 @@
 #include "dtype.h"
 #include "fetch.h"
 
-#define BLOCK 64                   // as in ops/lora.py
-#define HEIGHT 4                   // rows of a tile
+#define BLOCK 64                      // as in ops/lora.py
+#define HEIGHT 4                      // rows of a tile
 #define SPAN (TILE_ROWS == 8 ? 4 : 2) // vectors of sums for each of them
-#define AHEAD 4096                 // bytes between a weight's prefetch and its use
+#define AHEAD 4096                    // bytes between a weight's prefetch and its use
 
 typedef struct {
     const char *down, *up;
@@ -49,7 +49,8 @@ INLINE int64_t count_work(const Update *u, Units units) {
     return count;
 }
 
-// Work is counted by slot, then by tile, then by unit. This takes the first tile's off `work`, which counts from `*slot`.
+// Work is counted by slot, then by tile, then by unit. This takes the first tile's units off `work`, and moves `*slot`,
+// from whose beginning `work` counts, on to that tile's.
 INLINE Tile take_tile(const Update *u, Units units, int64_t *slot, Range *work) {
     for (int64_t whole; work->start >= (whole = tiles_of(u, *slot) * units(u, *slot)); ++*slot)
         work->start -= whole, work->end -= whole;
