@@ -59,7 +59,8 @@ class Onnx:
             inputs = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
             vectors.append((mask[:, None].astype(np.float32) @ self.session.run(None, inputs)[0])[:, 0])
         sums = np.concatenate(vectors)[np.argsort(order)]
-        return sums / np.linalg.norm(sums, axis=1, keepdims=True)
+        units: np.ndarray = sums / np.linalg.norm(sums, axis=1, keepdims=True)
+        return units
 
 
 def main() -> None:
@@ -82,7 +83,7 @@ def main() -> None:
     threads = torch.get_num_threads()  # as our engine has set them
     model = SentenceTransformer(options.model, device="cpu")
     tokenizer = tokenizers.Tokenizer.from_str(llm.get_tokenizer().to_json())
-    tokenizer.enable_truncation(model.max_seq_length)
+    tokenizer.enable_truncation(llm.engine.plan.max_model_len)
     peers: dict[str, Callable[..., np.ndarray]] = {
         "sentence-transformers": partial(model.encode, normalize_embeddings=True),  # it sorts them itself
         "ONNX Runtime": Onnx(hf_hub_download(options.onnx, "onnx/model.onnx"), tokenizer, threads),

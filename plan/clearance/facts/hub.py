@@ -192,8 +192,9 @@ class Hub:
             return reply[2] if reply[0] == 200 else None
 
         try:
-            # A mirror may list no files, so ask unless a list has shown that there are none.
-            files = read_modules(read) if model.has_pooling_modules or not model.is_whole else {}
+            # A mirror may list no files, and a model with no head is likely to have these.
+            may_have = not model.is_whole and (model.architecture or "").endswith("Model")
+            files = read_modules(read) if model.has_pooling_modules or may_have else {}
         except NoAnswer:
             return model
         if not files:

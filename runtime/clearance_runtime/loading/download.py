@@ -87,7 +87,7 @@ def fetch_weights(model: str, folder: Path, load_format: str = "auto", module: s
     """
     if folder.is_file():
         return
-    names = SAFETENSORS_FILES if load_format == "safetensors" else WEIGHT_FILES
+    names: tuple[str, ...] = SAFETENSORS_FILES if load_format == "safetensors" else WEIGHT_FILES
     if module:
         names = tuple(f"{module}/{name}" for name in names if not name.endswith(".json"))
     if is_local(model):

@@ -21,7 +21,6 @@ Texts = str | Items[str]
 
 _QUERY_FIELDS = ("queries", "text_1", "data_1")
 _DOCUMENT_FIELDS = ("documents", "items", "text_2", "data_2")
-_BYTE_ORDERS = {"native": "=", "little": "<", "big": ">"}
 
 
 class PoolingRequest(Body):
@@ -106,7 +105,7 @@ class EmbeddingReply(PooledReply[Vector]):
         work = embedder.embed([given] if is_one else _listed(given, "input"), params, request.tokenizing(), "input")
         super().__init__(request, work, "embd", model_name)
         self._as_floats = request.encoding_format == "float"
-        self._dtype = np.dtype(request.embed_dtype).newbyteorder(_BYTE_ORDERS[request.endianness])
+        self._dtype = np.dtype(request.embed_dtype).newbyteorder(request.endianness)
         if self._as_floats and request.embed_dtype != "float32":
             raise RequestError("embed_dtype applies only to the encoding_format base64", "embed_dtype")
 
@@ -162,7 +161,7 @@ def _one_of(request: ScoreRequest, names: tuple[str, ...]) -> str:
 
 
 def _activation(request: PoolingRequest, older_name: str) -> bool | None:
-    given: set[bool] = {request.use_activation, getattr(request, older_name)} - {None}
+    given: set[bool | None] = {request.use_activation, getattr(request, older_name)} - {None}
     if len(given) > 1:
         raise RequestError(f"use_activation and {older_name} disagree", older_name)
     return next(iter(given), None)

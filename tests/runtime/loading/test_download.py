@@ -18,10 +18,13 @@ from tools import hub_mirror
 COMMIT = "c" * 40
 INDEX = json.dumps({"weight_map": {"a": "one.safetensors", "b": "two.safetensors"}})
 SMALL = {"config.json": "{}", "modeling.py": "code", "onnx/config.json": "{}"}
+MODULES = json.dumps([{"type": f"sentence_transformers.models.{name}", "path": name} for name in ("Pooling", "Dense")])
+MODULE_FILES = ["Dense/config.json", "Dense/pytorch_model.bin", "Pooling/config.json", "sentence_bert_config.json"]
 REPOSITORIES = {
     "org/single": SMALL | {"model.safetensors": "weights", "pytorch_model.bin": "the same again"},
     "org/sharded": SMALL | {"model.safetensors.index.json": INDEX, "one.safetensors": "1", "two.safetensors": "2"},
     "org/pickled": SMALL | {"pytorch_model.bin": "weights"},
+    "org/pooled": SMALL | dict.fromkeys(MODULE_FILES, "{}") | {"modules.json": MODULES},
     "org/empty": SMALL,
     "org/whole": SMALL | {"tokenizer.json": "{ }", "model.safetensors": "weights"},
 }
@@ -256,3 +259,10 @@ def test_one_gguf_model_is_fetched_and_then_found_with_no_hub(tmp_path, monkeypa
     (typed.parent / parts[1]).unlink()
     with pytest.raises(StartupError, match="HubUnreachable"):
         fetch_model("org/m:Q4_K_M")
+
+
+def test_the_files_that_modules_json_names_are_fetched(hub):
+    folder = fetch_configs("org/pooled")
+    assert [name for name in MODULE_FILES if not (folder / name).exists()] == ["Dense/pytorch_model.bin"]
+    fetch_weights("org/pooled", folder, module="Dense")
+    assert (folder / "Dense/pytorch_model.bin").exists()

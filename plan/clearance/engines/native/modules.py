@@ -50,7 +50,7 @@ class _File:
     def get(self, key: str, kind: type, default: Any = None) -> Any:
         if (value := self.values.get(key)) is None:
             return default
-        if type(value) is not kind or (kind is int and value < 1):
+        if type(value) is not kind or (type(value) is int and value < 1):
             raise ConfigError(f"{self.name} sets {key} to {value!r:.80}, but it must be {_WORDS[kind]}")
         return value
 

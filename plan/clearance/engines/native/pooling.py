@@ -39,6 +39,7 @@ _ASKS = {
 }
 _FOR_GENERATION = (
     *("enable_auto_tool_choice", "tool_call_parser", "reasoning_parser", "response_role", "max_logprobs"),
+    "generation_config",
     *("override_generation_config", "enable_prompt_tokens_details", "enable_force_include_usage", "async_scheduling"),
 )
 _FOR_CACHES = ("kv_cache_dtype", "kv_cache_memory_bytes", "num_gpu_blocks_override")

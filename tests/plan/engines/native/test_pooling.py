@@ -92,8 +92,10 @@ def test_a_decoder_is_pooled_if_its_files_or_the_flags_say_so():
         ({"modules.json": [{"type": "custom_st.Transformer"}]}, "custom_st.Transformer"),
         (
             {
-                "modules.json": files_of()["modules.json"][:1]
-                + [{"type": "sentence_transformers.Pooling", "path": ".."}]
+                "modules.json": [
+                    {"type": "sentence_transformers.Transformer"},
+                    {"type": "sentence_transformers.Pooling", "path": ".."},
+                ]
             },
             "'..'",
         ),
@@ -127,6 +129,7 @@ def test_what_the_files_ask_for_is_refused_by_name(files, named):
         (shapes.DENSE, "--runner generate --convert embed", "engine-task", "different things"),
         (shapes.DENSE, "--runner pooling --convert none", "engine-task", "converted"),
         (BERT, "-sc.method=ngram -sc.num_speculative_tokens=2", "engine-task", "--speculative-config"),
+        (BERT, "--enable-lora", "engine-task", "--enable-lora"),
         (shapes.DENSE, "--pooler-config.pooling_type=MEAN", "engine-pooler", "nothing is pooled"),
         (shapes.DENSE, "--runner pooling --pooler-config.pooling_type=CLS", "engine-pooler", "same vector"),
         (RERANKER, "--pooler-config.pooling_type=MEAN", "engine-pooler", "first token"),
@@ -137,6 +140,20 @@ def test_what_the_files_ask_for_is_refused_by_name(files, named):
 )
 def test_denials(config, line, rule, named):
     assert named in denied(ours(config, args=line.split()), rule).message
+
+
+@pytest.mark.parametrize("odd", [None, True, -1, 0, 1.5, 1e400, 10**30, "", "text", [], [[]], {}, {"a": {}}])
+def test_no_odd_value_raises(odd):
+    files = files_of("Pooling", "Dense") | {"2/config.json": DENSE, MODEL: {"truncate_dim": 4, "prompts": {}}}
+    assert ours(published(files=files)).plan.pooling.dimensions == 4
+    for name, content in files.items():
+        for changed in (odd, *(content | {key: odd} for key in content if isinstance(content, dict))):
+            ours(published(files=files | {name: changed}))
+    for key in (*RERANKER, "pad_token_id", "type_vocab_size", "matryoshka_dimensions", "sentence_transformers"):
+        ours(RERANKER | {key: odd}, quantization="int8")
+        ours(ROBERTA | {key: odd})
+    for key in ("task", "pooling_type", "normalize", "dimensions"):
+        ours(BERT, args=["--pooler-config", json.dumps({key: odd})])
 
 
 def test_the_older_flag_and_keys():

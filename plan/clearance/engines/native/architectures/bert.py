@@ -15,7 +15,11 @@ def is_roberta(config: Config) -> bool:
 
 def first_position(config: Config) -> int:
     """The row of the position table that a text's first token takes."""
-    return int(config.get("pad_token_id", 1)) + 1 if is_roberta(config) else 0
+    if not is_roberta(config):
+        return 0
+    if not isinstance(padding := config.get("pad_token_id", 1), int):
+        raise ConfigError(f"config.json sets pad_token_id to {padding!r:.80}, but it must be a whole number")
+    return padding + 1
 
 
 def check_bert(config: Config) -> None:
@@ -29,6 +33,8 @@ def check_bert(config: Config) -> None:
         raise ConfigError("config.json has a hidden_size that num_attention_heads does not divide")
     if not 0 <= first_position(config) < config["max_position_embeddings"]:
         raise ConfigError("config.json has a pad_token_id that leaves none of max_position_embeddings for a text")
+    if min(config.get("type_vocab_size", 2), config["intermediate_size"]) < 1:
+        raise ConfigError("config.json must have a type_vocab_size and an intermediate_size above 0")
     if config.get("quantization_config"):
         raise Unsupported("quantised checkpoints of encoders, though it can quantise one as it loads")
 
