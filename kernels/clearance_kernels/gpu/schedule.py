@@ -116,7 +116,7 @@ def find_work(
         first_row = tile * TILE_ROWS
         rows = tokens * GROUP - first_row
     rows = tl.where(tiles > 0, tl.minimum(rows, TILE_ROWS), 0)
-    return request.to(tl.int64), position - start, (start * GROUP + first_row, rows, place % splits, splits)
+    return tl.cast(request, tl.int64), position - start, (start * GROUP + first_row, rows, place % splits, splits)
 
 
 @triton.jit
