@@ -90,9 +90,9 @@ class ModelFacts:
     commit: str | None = None
     parameters: Mapping[str, int] | None = None  # by safetensors dtype, where the hub gives them
     has_pooling_modules: bool = False  # sentence-transformers' modules.json lies beside the config
-    module_files: ModuleFiles | None = None  # that file and those that it names, where they were read
     has_quantization_file: bool = False  # a file beside the config says how the weights are quantised
     is_whole: bool = False  # the weights lie there too, so a file that is not there was not merely left out of a copy
+    module_files: ModuleFiles | None = None  # modules.json and the files that it names, where they were read
 
     def with_overrides(self, overrides: Mapping[str, Any]) -> "ModelFacts":
         """Apply --hf-overrides: a nested config is updated, and any other value is replaced."""
