@@ -7,11 +7,12 @@ from typing import Any
 
 from clearance.engines.native.arguments import config_path, flag_words, read
 from clearance.engines.native.decide import WAIVE_VARIABLE
+from clearance.engines.native.encoder import may_leave_out_tower
 from clearance.engines.native.flags import TABLE
 from clearance.engines.native.options import Options
 from clearance.facts.hardware import Hardware
 from clearance.facts.hub import HubConfig
-from clearance.facts.model import Facts, Missing
+from clearance.facts.model import Facts, Missing, ModelFacts
 from clearance.findings import Denied, Finding, Severity, has_error
 from clearance.flags.conversion import nearest
 from clearance.flags.parser import CONFIG_UNREAD, INVALID_VALUE, UNKNOWN_FLAG
@@ -74,6 +75,12 @@ class Launch:
         if faults:
             raise Denied(faults)
         return cls.from_argv(argv)
+
+    def without_images(self, model: ModelFacts) -> "Launch | None":
+        """The same launch for text only, if it may fall back to that."""
+        if not may_leave_out_tower(model, read(self.workload).settings):
+            return None
+        return replace(self, workload=replace(self.workload, args=(*self.workload.args, "--language-model-only")))
 
     def facts(self) -> Facts:
         return FactLoader(HubConfig.from_env(deadline=30), local=True).facts_for(self.workload)

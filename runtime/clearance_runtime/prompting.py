@@ -57,11 +57,12 @@ class Prompting:
         self.eos_token_ids = frozenset(token for token in eos_token_ids if 0 <= token < config.text["vocab_size"])
         self.thought = self._find_thought() if options.reasoning_parser else None
         self.skipped_tokens = self._find_skipped_tokens()
-        self.image_processor: Processor | None = None
-        if model.plan.encoder:
-            from clearance_runtime.vision.processors import load_processor  # only images need Pillow
+        self.image_processor = self.load_image_processor(model) if model.plan.encoder else None
 
-            self.image_processor = load_processor(folder, config, self.tokenizer, options.mm_processor_kwargs)
+    def load_image_processor(self, model: ModelSource) -> "Processor":
+        from clearance_runtime.vision.processors import load_processor  # only images need Pillow
+
+        return load_processor(model.folder, Config(model.config), self.tokenizer, model.options.mm_processor_kwargs)
 
     def _tokenizer_folder(self, model_folder: Path) -> Path:
         options = self._options

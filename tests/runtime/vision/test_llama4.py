@@ -1,12 +1,13 @@
 """Llama 4's tower and the prompts around its tiles, beside transformers."""
 
+import re
 import shutil
 from contextlib import closing
 from dataclasses import replace
 
 import pytest
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 
 from clearance_kernels.gpu.graph import CudaCapturer
 from clearance_kernels.op import fallbacks
@@ -17,6 +18,7 @@ from tests.kernels.gpu.stand_in import StandInDriver
 from tests.runtime.checkpoints import open_engine
 from tests.runtime.gpu.fake_gpu import fake_gpu
 from tests.runtime.models.tiny import CHUNK
+from tests.runtime.text.vocabularies import save_byte_tokenizer
 from tests.runtime.vision import tiny
 from tests.runtime.vision.tiny_llama4 import (
     IMAGE,
@@ -151,3 +153,21 @@ def test_without_a_tokenizer_it_serves_text(saved, tmp_path):
     assert result.outputs[0].token_ids == [int(saved[1](input_ids=torch.tensor([[5, 9]])).logits[0, -1].argmax())]
     with pytest.raises(RequestError, match="text only"):
         llm.generate({"prompt_token_ids": [IMAGE], "multi_modal_data": {"image": tiled(1, 1)}})
+
+
+@pytest.mark.parametrize("lost", ["vision_model", "multi_modal_projector", "<|image|>"])
+def test_a_stripped_checkpoint_serves_text_unless_images_are_asked_for(saved, tmp_path, caplog, lost):
+    shutil.copytree(saved[0], tmp_path, dirs_exist_ok=True)
+    tensors = load_file(saved[0] / "model.safetensors")
+    save_file({k: v for k, v in tensors.items() if not k.startswith(lost)}, tmp_path / "model.safetensors")
+    if lost == "<|image|>":
+        save_byte_tokenizer(tmp_path)
+    llm = LLM(tmp_path, enforce_eager=True, max_num_seqs=1)
+    assert llm.engine.plan.encoder is None
+    assert any("images-off" in line and lost in line for line in caplog.messages)
+    [result] = llm.generate([5, 9], ONE_TOKEN, use_tqdm=False)
+    assert result.outputs[0].token_ids == [int(saved[1](input_ids=torch.tensor([[5, 9]])).logits[0, -1].argmax())]
+    with pytest.raises(RequestError, match="text only"):
+        llm.generate({"prompt_token_ids": [IMAGE], "multi_modal_data": {"image": tiled(1, 1)}})
+    with pytest.raises(StartupError, match=re.escape(lost)):
+        LLM(tmp_path, enforce_eager=True, limit_mm_per_prompt={"image": 1})

@@ -34,6 +34,7 @@ class Vision:
     size_edges: tuple[str, ...] = ()  # the keys of their `size`, if it takes one
     usual_size: int = 0  # a `longest_edge` to suggest
     needs_tokenizer: bool = False  # the processor marks an image's tiles with tokens that only the tokenizer knows
+    is_optional: bool = False  # unless images are asked for, the tower is left out where it would be in text's way
 
 
 @dataclass(frozen=True, kw_only=True)

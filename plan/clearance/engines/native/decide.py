@@ -8,7 +8,7 @@ from clearance.engines.native import model_rules, sizes
 from clearance.engines.native.arguments import command_line
 from clearance.engines.native.caches import size_caches
 from clearance.engines.native.drafter import choose_drafter, with_graphs, within_draft
-from clearance.engines.native.encoder import choose_encoder
+from clearance.engines.native.encoder import choose_encoder, may_leave_out_tower, text_only
 from clearance.engines.native.gguf_rules import as_far_as_known, gguf_faults
 from clearance.engines.native.kv_dtype import choose_kv_dtype
 from clearance.engines.native.lora import choose_lora
@@ -18,6 +18,7 @@ from clearance.findings import Finding, rule
 from clearance.plan import BLOCK_SIZE, Graphs, Memory, Plan, Pooling
 from clearance.rules.context import context_length
 from clearance.rules.dtype import choose_dtype
+from clearance.rules.memory import CACHE, TIGHT, WEIGHTS
 from clearance.rules.parallelism import tensor_size
 
 NO_PREFIX_CACHE = rule(
@@ -74,6 +75,7 @@ def decide(case: Case, cache_bytes: int | None = None) -> Prediction:
         pooling=pooling,
         memory=Memory(measured_cache_bytes=cache_bytes),
     )
+    plan = take(_with_room_for_text(case, plan, query_len))
     plan = take(size_caches(without_head(case) if pooling else case, plan, query_len))
 
     mode = take(sizes.graph_mode(case, backend, query_len, pooled=pooling is not None))
@@ -82,6 +84,17 @@ def decide(case: Case, cache_bytes: int | None = None) -> Prediction:
     plan = replace(plan, graphs=graphs, drafter=with_graphs(case, drafter, graphs) if drafter else None)
     env = {WAIVE_VARIABLE: ",".join(sorted(case.workload.waive))} if case.workload.waive else {}
     return Prediction(plan=plan, findings=findings, argv=command_line(case), env=env)
+
+
+def _with_room_for_text(case: Case, plan: Plan, query_len: int) -> tuple[Plan, list[Finding]]:
+    """A tower that nobody asked for may cost no context. Only estimates count: it is loaded before any measurement."""
+    if plan.encoder is None or not may_leave_out_tower(case.model, case.settings):
+        return plan, []
+    sized, findings = size_caches(case, replace(plan, memory=Memory()), query_len)
+    is_short = any(finding.rule in (WEIGHTS.id, CACHE.id, TIGHT.id) for finding in findings)
+    if sized.max_model_len == plan.max_model_len and not is_short:
+        return plan, []
+    return replace(plan, encoder=None), [text_only(case.settings, "memory has no room to spare at this context length")]
 
 
 def _prefix_caching(case: Case, pooling: Pooling | None) -> tuple[bool | None, list[Finding]]:

@@ -8,7 +8,7 @@ from clearance.engines.native.config import Config
 from clearance.engines.native.model_rules import config_faults
 from clearance.facts.model import ModelFacts
 from clearance.findings import Finding, rule
-from clearance.inputs.settings import UNKNOWN
+from clearance.inputs.settings import UNKNOWN, Settings
 from clearance.memory.parameters import vision_tower
 from clearance.memory.towers import tile_merge
 from clearance.plan import Encoder
@@ -17,7 +17,7 @@ from clearance.values import one_of, short_list
 
 INVALID = rule("engine-encoder", "encoder", "error", "Clearance's engine cannot run these encoder settings.")
 GRAPHS_OFF = rule("encoder-graphs-off", "encoder", "adjustment", "Encoder graph settings have no effect as given.")
-IMAGES_OFF = rule("images-off", "encoder", "adjustment", "A model that takes images will serve text only.")
+IMAGES_OFF = rule("images-off", "encoder", "warning", "A model that takes images will serve text only.")
 
 CUDAGRAPH = "compilation_config.cudagraph_mm_encoder"
 BUDGETS = "compilation_config.encoder_cudagraph_token_budgets"
@@ -47,11 +47,12 @@ def choose_encoder(case: Case, backend: str | None, step_tokens: int | None) -> 
         if lacks_tokenizer:
             why = f"{model.architecture} marks an image's tiles in text, so without a tokenizer it takes no images"
             findings.append(IMAGES_OFF(settings.field(NO_TOKENIZER), why, f"remove {settings.name(NO_TOKENIZER)}"))
-        asked = [key for key in (CUDAGRAPH, BUDGETS, ITEMS) if settings.get(key)] + [LIMITS] * any(limits.values())
-        asked += [f"{RESIZING}.{key}" for key in settings.section(RESIZING)]
+        asked = asking_for_images(settings)
         return None, [INVALID(settings.field(key), why, f"remove {settings.name(key)}") for key in asked] or findings
 
     findings += _tower_faults(case, model, vision)
+    if findings and may_leave_out_tower(model, settings):
+        return None, [text_only(settings, findings[0].message)]
     findings += _resizing_faults(case, model, vision)
 
     obstacle = "enforce_eager is set" if settings.get("enforce_eager") else None
@@ -76,6 +77,24 @@ def choose_encoder(case: Case, backend: str | None, step_tokens: int | None) -> 
         limit_per_prompt={"image": limits.get("image", DEFAULT_IMAGES)},
     )
     return encoder, findings
+
+
+def asking_for_images(settings: Settings) -> list[str]:
+    """The keys that make sense only with images."""
+    has_limit = any(count for count in settings.section(LIMITS).values() if count is not UNKNOWN)
+    keys = [key for key in (CUDAGRAPH, BUDGETS, ITEMS) if settings.get(key)] + [LIMITS] * has_limit
+    return keys + [f"{RESIZING}.{key}" for key in settings.section(RESIZING)]
+
+
+def may_leave_out_tower(model: ModelFacts | None, settings: Settings) -> bool:
+    architecture = architecture_of(model) if model else None
+    vision = architecture.vision if architecture else None
+    return vision is not None and vision.is_optional and not asking_for_images(settings)
+
+
+def text_only(settings: Settings, why: str) -> Finding:
+    fix = f"to insist on images, {settings.fix(LIMITS, {'image': 4})}"
+    return IMAGES_OFF(settings.field(LIMITS), f"{why}, so the vision tower is left out and images are refused", fix)
 
 
 def _setting_faults(

@@ -12,6 +12,7 @@ REPORTED = shlex.split(
     "--max-model-len 512K --max-num-batched-tokens 16K --max-num-seqs 16 --enable-auto-tool-choice "
     """--tool-call-parser pythonic --mm-encoder-tp-mode data --limit-mm-per-prompt '{"image":5}'"""
 )
+ASKING = ("--limit-mm-per-prompt", '{"image": 5}')
 EIGHT = {"tensor": 8}  # its --tensor-parallel-size
 TOWER = {
     "hidden_size": 1408,
@@ -28,6 +29,7 @@ TOWER_BYTES = 2 * 871_932_416  # transformers' count of the tower's and the proj
 CHANNELS = {"targets": ["Linear"], "weights": {"type": "float", "num_bits": 8, "strategy": "channel"}}
 FP8 = {"quant_method": "compressed-tensors", "format": "float-quantized", "config_groups": {"group_0": CHANNELS}}
 SCOUT = shapes.with_vision("Llama4ForConditionalGeneration", "llama4", shapes.CHUNKED, TOWER)
+LONG = SCOUT | {"text_config": shapes.CHUNKED | {"max_position_embeddings": 10 * 2**20}}
 MAVERICK = SCOUT | {
     "text_config": shapes.CHUNKED
     | {"num_local_experts": 128, "interleave_moe_layer_step": 2, "intermediate_size_mlp": 16384, "use_qk_norm": False},
@@ -77,7 +79,9 @@ def test_every_rank_holds_the_whole_tower_in_data_mode(args):
     ],
 )
 def test_a_tower_that_cannot_be_built_is_denied_unless_it_is_left_out(tower, words):
-    assert words in denied(scout(tower=tower), "engine-model").message
+    assert words in denied(scout(*ASKING, tower=tower), "engine-model").message
+    unasked = scout(tower=tower)
+    assert unasked.plan.encoder is None and words in found(unasked, "images-off", "warning").message
     assert scout("--language-model-only", tower=tower).plan
 
 
@@ -91,7 +95,27 @@ def test_the_processor_takes_its_own_options_only():
 
 def test_without_a_tokenizer_it_serves_text_and_says_so():
     resolution = scout("--skip-tokenizer-init")
-    assert resolution.plan.encoder is None and found(resolution, "images-off", "adjustment")
+    assert resolution.plan.encoder is None and found(resolution, "images-off", "warning")
     assert "images-off" not in rules(scout("--skip-tokenizer-init", "--language-model-only"))
-    asking = scout("--skip-tokenizer-init", "--limit-mm-per-prompt", '{"image": 5}')
+    assert scout("--skip-tokenizer-init", admission={"strict": True}).verdict == "admit"
+    asking = scout("--skip-tokenizer-init", *ASKING)
     assert "without a tokenizer" in denied(asking, "engine-encoder").message
+
+
+@pytest.mark.parametrize("args", [("--quantization", "int8"), ("--mm-encoder-tp-mode", "data")])
+def test_a_tower_that_nobody_asked_for_costs_no_context(args):
+    def resolved(*more, **fields):
+        return ours(LONG, args=(*args, *more), parallelism=EIGHT, **fields)
+
+    longest = resolved("--language-model-only").plan.max_model_len
+    assert resolved(*ASKING).plan.max_model_len < longest
+    for fields in ({}, {"maxModelLen": longest}, {"maxModelLen": longest, "admission": {"strict": True}}):
+        unasked = resolved(**fields)
+        assert (unasked.plan.encoder, unasked.plan.max_model_len) == (None, longest)
+        assert found(unasked, "images-off", "warning")
+    assert resolved(maxModelLen=longest // 2).plan.encoder
+
+
+def test_a_measurement_never_changes_whether_the_tower_is_loaded():
+    assert ours(SCOUT, parallelism=EIGHT, maxModelLen=8192, cache_bytes=256 * MIB).plan.encoder
+    assert ours(LONG, parallelism=EIGHT, cache_bytes=2**40).plan.encoder is None

@@ -88,5 +88,6 @@ LLAMA4 = replace(
         heads=lambda config: tower_config(config)["num_attention_heads"],
         processor_options=("max_patches", "resize_to_max_canvas"),
         needs_tokenizer=True,
+        is_optional=True,
     ),
 )
