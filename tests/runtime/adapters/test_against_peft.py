@@ -166,8 +166,9 @@ def test_the_plan_counts_what_the_slots_take(tmp_path):
     assert engine.plan.memory.weights_bytes - plain.plan.memory.weights_bytes == held
 
 
-# These have reordered rows, a matrix that is cut in three, shared experts, and a language model inside another.
+# Among these are reordered rows, fused matrices, shared experts, a scaled embedding and a model inside another.
 QUICK = ("DeepseekV3ForCausalLM", "Qwen3_5MoeForConditionalGeneration", "Llama4ForCausalLM", "OPTForCausalLM")
+QUICK += ("MistralForCausalLM", "MixtralForCausalLM", "Gemma3ForCausalLM", "Phi3ForCausalLM")
 GENERATIVE = [name for name in all_architectures() if name.endswith(("ForCausalLM", "ForConditionalGeneration"))]
 
 

@@ -37,7 +37,7 @@ OTHERS = WINDOWED | {
     "qwen3": partial(save_tiny, model_type="qwen3", head_dim=24),
     "opt": partial(save_tiny, model_type="opt", ffn_dim=88, word_embed_proj_dim=64, num_key_value_heads=None),
 }
-CASES = [*((name, "int4") for name in (*OTHERS, *TINY)), ("llama", "int8"), ("qwen3_5_moe", "int8")]
+CASES = [(name, "int4") for name in (*OTHERS, *TINY)] + [(name, "int8") for name in ("llama", "qwen3_5_moe", *WINDOWED)]
 UNROUNDED = ("gate", "router", "kv_b_proj", "conv1d")
 PROMPTS = [prompt * 2 for prompt in random_prompts(10, 2, 5)]  # they repeat, so that ngram has drafts
 
