@@ -10,6 +10,7 @@ from clearance_runtime.text.json_size import MAX_VALUES, count_values
 
 _TEXT_KEYS = {"text": "text", "input_text": "text", "output_text": "text", "refusal": "refusal"}
 _IMAGE_KEYS = {"image_url": "image_url", "input_image": "image_url", "image": "image", "image_pil": "image_pil"}
+_SHORT_TEXT = 1024
 
 
 def normalize(messages: Iterable[Mapping[str, Any]]) -> tuple[list[Message], list[Any]]:
@@ -69,8 +70,13 @@ def _count_arguments(calls: Iterable[object]) -> int:
     """JSON within a string, which the body's own count has passed over."""
     functions = [call.get("function") for call in calls if isinstance(call, Mapping)]
     arguments = [function.get("arguments") for function in functions if isinstance(function, Mapping)]
-    # A text that leaves a string open would hide the next ones, but it ends the request before they are parsed.
-    return count_values("".join(text for text in arguments if isinstance(text, str)).encode(errors="replace"))
+    # Each on its own, since one that leaves a string open would hide the next.
+    return sum(_most_values(text) for text in arguments if isinstance(text, str))
+
+
+def _most_values(text: str) -> int:
+    """A short text's marks are counted within its strings too, which is far quicker."""
+    return sum(map(text.count, ",[{")) if len(text) < _SHORT_TEXT else count_values(text.encode(errors="replace"))
 
 
 def _tool_call(call: Mapping[str, Any], path: str) -> dict[str, Any]:
@@ -78,7 +84,17 @@ def _tool_call(call: Mapping[str, Any], path: str) -> dict[str, Any]:
     try:
         arguments = call["function"].get("arguments") or {}
         if isinstance(arguments, str):
-            arguments = json.loads(arguments)
+            arguments = _parse_arguments(arguments)
     except (KeyError, TypeError, AttributeError, ValueError, RecursionError):
         raise RequestError(f"each of {path} needs a function whose arguments are valid JSON", path) from None
     return {**call, "function": {**call["function"], "arguments": arguments}}
+
+
+def _parse_arguments(text: str) -> Any:
+    """Our own replies can hold an object that is cut off or malformed. The model is shown what it wrote."""
+    try:
+        return json.loads(text)
+    except ValueError:
+        if not text.lstrip().startswith("{"):
+            raise
+        return {"invalid_json": text}

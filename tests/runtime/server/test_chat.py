@@ -97,8 +97,20 @@ def test_tool_choice_none_parses_nothing(scripted, ask):
     assert (choice.message.content, calls_of(choice)) == ("".join(ANSWER), [])
 
 
-def test_a_call_cut_off_by_max_tokens_stays_content(scripted, ask):
-    choice = ask(scripted, tools=TOOLS, max_completion_tokens=7)
+def test_a_streamed_call_that_was_cut_off_can_be_sent_back(scripted):
+    state = ChatCompletionStreamState()
+    for chunk in scripted.chat(tools=TOOLS, max_completion_tokens=7, stream=True):
+        state.handle_chunk(chunk)
+    [choice] = state.current_completion_snapshot.choices
+    [call] = choice.message.tool_calls
+    assert (call.function.name, call.function.arguments, choice.finish_reason) == ("weather", '{"city": ', "length")
+    result = {"role": "tool", "tool_call_id": call.id, "content": "cut off"}
+    prompt = prompt_of(scripted, [*HELLO, choice.message, result], tools=TOOLS)
+    assert r'"arguments": {"invalid_json": "{\"city\": "}' in prompt
+
+
+def test_in_a_whole_reply_a_call_cut_off_by_max_tokens_stays_content(scripted):
+    [choice] = scripted.chat(tools=TOOLS, max_completion_tokens=7).choices
     assert (choice.message.content, calls_of(choice), choice.finish_reason) == ("".join(ANSWER[:3]), [], "length")
 
 

@@ -18,10 +18,16 @@ def feed(parser, pieces):
     return [parser.feed(piece, final=False) for piece in pieces] + [parser.feed("", final=True)]
 
 
-def calls_in(parser, pieces):
-    results = feed(parser, pieces)
-    calls = [(call.name, json.loads(call.arguments)) for _, calls in results for call in calls]
+def joined(results):
+    calls = []
+    for call in (call for _, found in results for call in found):
+        calls.append((call.name, call.arguments) if call.name else (calls[-1][0], calls.pop()[1] + call.arguments))
     return "".join(content for content, _ in results), calls
+
+
+def calls_in(parser, pieces):
+    content, calls = joined(feed(parser, pieces))
+    return content, [(name, json.loads(arguments)) for name, arguments in calls]
 
 
 @pytest.mark.parametrize("split", [list, lambda text: [text]], ids=["by character", "whole"])
@@ -37,8 +43,8 @@ def calls_in(parser, pieces):
         (HermesParser, '<tool_call>{"open' + CALL, '<tool_call>{"open', [F]),
         (HermesParser, "<<tool_call>" + CALL, "<<tool_call>", [F]),
         (HermesParser, "<tool_call>[1]</tool_call>", None, []),
-        (HermesParser, CALL.replace("1", "NaN"), None, []),
-        (HermesParser, CALL.replace("1", '"\\ud800"'), None, []),
+        (HermesParser, '<tool_call>{"arguments": {"a": 1}, "name": "f"}</tool_call>', "", [F]),
+        (HermesParser, CALL.replace("}}", '}, "id": {"b": 2}}'), "", [F]),
         (HermesParser, "<tool_call>" + "[" * 2000, None, []),
         (
             PythonicParser,
@@ -63,6 +69,27 @@ def calls_in(parser, pieces):
 )
 def test_tool_calls(parser, text, content, calls, split):
     assert calls_in(parser(), split(text)) == (text if content is None else content, calls)
+
+
+@pytest.mark.parametrize(
+    ("text", "content", "calls"),
+    [
+        (CALL.replace("1", "NaN"), "", ['{"a": NaN}']),
+        (CALL.replace("1", '"\\ud800"'), "", ['{"a": "\\ud800"}']),
+        (CALL[: CALL.index("1")], "", ['{"a": ']),
+        (CALL.replace("}}", "}"), "", ['{"a": 1}']),
+        (CALL.replace("}}", "}}} oops"), "oops\n", ['{"a": 1}']),
+    ],
+)
+def test_a_malformed_hermes_call_is_content_unless_a_stream_has_begun_it(text, content, calls):
+    assert HermesParser().feed(text, final=True) == (text, [])
+    for pieces in (list(text), [text]):
+        assert joined(feed(HermesParser(), pieces)) == (content, [("f", each) for each in calls])
+
+
+def test_a_hermes_call_may_begin_within_one_that_was_given_up():
+    text = CALL[: CALL.index("1")] + CALL
+    assert joined(feed(HermesParser(), text)) == ("", [("f", '{"a": '), ("f", '{"a": 1}')])
 
 
 @pytest.mark.parametrize("parser", [HermesParser, PythonicParser])
@@ -124,6 +151,8 @@ def cpu_seconds(parser, pieces):
         (HermesParser, "<tool_call>", "word "),
         (HermesParser, '<tool_call>["', "</tool_call>"),
         (HermesParser, "", "<tool_call>"),
+        (HermesParser, '<tool_call>{"name": "f", "arguments": {"a": [', "{}, "),
+        (HermesParser, '<tool_call>{"name": "f", "arguments": {}', "{}, "),
         (HermesParser, "", '<tool_call>\\"'),
         (HermesParser, "", '<tool_call>"'),
         (PythonicParser, "[", " " * 16),

@@ -46,6 +46,7 @@ QUESTION = [{"role": "user", "content": "Go."}]
 
 # The template, its parser, and as much as it can write: content beside calls, and several calls.
 PUBLISHED = {
+    "qwen2_5": ("hermes", "", 2),
     "llama3_1": ("llama3_json", "", 1),
     "llama3_2": ("llama3_json", "", 1),
     "mistral_7b_v0_3": ("mistral", "", 2),
@@ -128,7 +129,7 @@ def test_mistrals_templates_get_ids_of_nine_characters():
     assert ids == [ids[0], own] * 2
 
 
-@pytest.mark.parametrize("template", ONE_FOR_EACH)
+@pytest.mark.parametrize("template", [*ONE_FOR_EACH, "qwen2_5"])
 @pytest.mark.parametrize("key", ["text", "label", "place", "tags"])
 def test_arguments_are_given_out_as_they_are_written(template, key):
     long = "word " * 20 + "HERE and more"
@@ -166,6 +167,7 @@ A = ("f", '{"a": 1}')
         ("llama3_json", '<|python_tag|>{"name": "f", "parameters": {"a": 1}}; {"name": "g"}', "", [A, ("g", "{}")]),
         ("llama3_json", ' {"type": "function", "name": "get-time", "arguments": {}}\nOK', "OK", [("get-time", "{}")]),
         ("llama3_json", 'So <|python_tag|>{"parameters": "{\\"a\\": 1}", "name": "f"}', "So ", [A]),
+        ("llama3_json", '{"name": "get-time", "parameters": "none"}', None, []),
         ("llama3_json", '{"name": "Ada", "parameters": {}}', None, []),
         ("llama3_json", '{"name": "get-time", "age": 3}', None, []),
         ("llama3_json", 'Write {"name": "get-time", "parameters": {}}', None, []),

@@ -45,8 +45,11 @@ def read_call(reader: Reader, stops: tuple[str, ...], listed_only: bool = False)
     if name is None:
         raise Mismatch
     if not begun:
+        arguments = "".join(early) or "{}"
+        if not arguments.lstrip().startswith("{"):  # a string that holds no object
+            raise Mismatch
         reader.begin_call(name)
-        reader.write("".join(early) or "{}")
+        reader.write(arguments)
     reader.settle()
 
 
