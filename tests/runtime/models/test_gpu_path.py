@@ -48,7 +48,7 @@ def test_a_step_in_bfloat16_keeps_to_the_device(tiny, tmp_path, name):
         llm = LLM(tmp_path, skip_tokenizer_init=True, **settings)
         gpu.waits.clear()
         llm.generate([[1] * 20], SamplingParams(max_tokens=2, temperature=0), use_tqdm=False)
-    assert gpu.waits == ["tolist"] * 2
+    assert gpu.waits == ["event"] * 2
 
 
 @pytest.mark.parametrize(("name", "backend"), [("llama4", "CPU"), ("deepseek_v32", "TORCH"), ("qwen3_5_moe", "TORCH")])
