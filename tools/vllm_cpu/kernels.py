@@ -10,7 +10,7 @@ import sysconfig
 from pathlib import Path
 
 SOURCES = ("torch_bindings", "utils", "cpu_attn", "activation", "layernorm", "pos_encoding", "spec_decode_utils")
-HEAD_SIZES = [64, 128]
+HEAD_SIZES = [32, 64, 128]
 FLAGS = ("-std=gnu++20", "-O1", "-fPIC", "-mavx2", "-mf16c", "-mfma", "-fopenmp", "-w")
 DEFINES = ("-DVLLM_CPU_EXTENSION", "-DVLLM_NUMA_DISABLED", "-DPy_LIMITED_API=3")
 LIBRARY = "_avx2.so"
