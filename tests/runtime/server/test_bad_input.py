@@ -8,11 +8,17 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from clearance_runtime.server import gate
+from tests.runtime.pooling import tiny as pooled
 from tests.runtime.server.live import HELLO, MODEL, live_server
 from tests.runtime.text.vocabularies import END
 
 COMPLETIONS, CHAT = "/v1/completions", "/v1/chat/completions"
-VALID = {COMPLETIONS: {"prompt": "Hi", "max_tokens": 2}, CHAT: {"messages": HELLO, "max_tokens": 2}}
+POOLED = {
+    "/v1/embeddings": {"input": "Hi"},
+    **{path: {"queries": "Hi", "documents": "Ho"} for path in ("/score", "/v1/score")},
+    **{path: {"query": "Hi", "documents": ["Ho"]} for path in ("/rerank", "/v1/rerank", "/v2/rerank")},
+}
+VALID = {**POOLED, COMPLETIONS: {"prompt": "Hi", "max_tokens": 2}, CHAT: {"messages": HELLO, "max_tokens": 2}}
 VALID |= {"/v1/messages": VALID[CHAT], "/v1/messages/count_tokens": VALID[CHAT], "/v1/responses": {"input": "Hi"}}
 TOOL = {"type": "function", "function": {"name": "f"}}
 NAN = float("nan")
@@ -149,7 +155,7 @@ def test_the_client_raises_its_own_errors(live):
     with pytest.raises(openai.NotFoundError, match=f"this server has {MODEL}"):
         live.client.completions.create(model="other", prompt="x")
     with pytest.raises(openai.NotFoundError):
-        live.client.embeddings.create(model=MODEL, input="x")
+        live.client.moderations.create(model=MODEL, input="x")
     with pytest.raises(openai.BadRequestError, match="maximum context length is 1024 tokens") as refusal:
         live.complete("x" * 2000, stream=True)
     assert refusal.value.param == "prompt"
@@ -183,12 +189,26 @@ def test_schemathesis_finds_no_server_error(folder, translated):
         operations = [result.ok() for result in schema.get_all_operations()]
         assert len(operations) >= 13
         for operation in operations:
-            if operation.path.startswith(("/v1/messages", "/v1/responses")) != translated:
+            if operation.path in POOLED or operation.path.startswith(("/v1/messages", "/v1/responses")) != translated:
                 continue
             statuses = fuzz(server, operation)
             assert max(statuses) < 500
             assert 200 in statuses or "{" in operation.path, operation.label
         assert server.http.get("/health").status_code == 200
+
+
+@pytest.mark.parametrize(
+    ("name", "path"),
+    [
+        ("BertModel", "/v1/embeddings"),
+        pytest.param("BertModel", "/score", marks=pytest.mark.exhaustive),
+        pytest.param("BertForSequenceClassification", "/v1/rerank", marks=pytest.mark.exhaustive),
+    ],
+)
+def test_nor_on_a_pooled_model(tmp_path, name, path):
+    pooled.save(tmp_path, name)
+    with live_server(tmp_path) as server:
+        assert 200 in fuzz(server, schemathesis.openapi.from_url(f"{server.url}/openapi.json")[path]["POST"])
 
 
 def fuzz(server, operation):
