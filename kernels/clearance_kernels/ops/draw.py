@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from clearance_kernels.op import op
+from clearance_kernels.ops.draw_numpy import draw_row
 
 NO_TOKEN = -1  # the row holds a NaN or an infinity, or all of it is forbidden
 COLUMNS = 5
@@ -51,3 +52,12 @@ def draw_tokens(logits: Tensor, draws: Draws) -> Tensor:
         drawn = torch.searchsorted(cumulative, noise * cumulative[:, -1:], right=True)
         tokens = torch.where(temperature > 0, drawn, tokens)
     return tokens.masked_fill_(~peaks.isfinite(), NO_TOKEN).squeeze(1).int()
+
+
+@draw_tokens.register("TORCH")
+def _draw_tokens(logits: Tensor, draws: Draws) -> Tensor:
+    """On a CPU the reference's passes over whole rows take ten times as long."""
+    if not logits.is_cpu:
+        return draw_tokens.reference(logits, draws)
+    tokens = map(draw_row, logits.numpy(), draws.on_host.tolist())
+    return torch.tensor([NO_TOKEN if token is None else token for token in tokens], dtype=torch.int32)

@@ -1,10 +1,12 @@
 """Drives the sampler as the engine does, over a table of logits in place of a model."""
 
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import torch
 
 from clearance_kernels.op import use_backend
+from clearance_kernels.ops.draw import draw_tokens
 from clearance_runtime.sampling.decoding import Decoding
 from clearance_runtime.sampling.params import SamplingParams
 from clearance_runtime.sampling.sampler import Sampler
@@ -19,7 +21,7 @@ def make_sampler(path):
         for row, sequence in enumerate(sequences):
             sequence.row = row
             sampler.begin(sequence)
-        with use_backend({"host": "CPU", "device": "TORCH"}[path]):
+        with use_backend({"host": "CPU", "device": "TORCH"}[path]), patch.dict(draw_tokens.versions, TORCH=None):
             return [list(tokens) for tokens in sampler.sample(logits, sequences).read()]
 
     return SimpleNamespace(sample=sample)
