@@ -12,6 +12,7 @@ from torch import Tensor
 
 from clearance.engines.native.config import Config
 from clearance.engines.native.quantization import held_format
+from clearance.engines.native.sampler import table_bytes
 from clearance.facts.model import ModelFacts
 from clearance.plan import EnginePlan
 from clearance.values import ceil_div
@@ -32,7 +33,6 @@ from clearance_runtime.pooling.loading import build_pooled
 from clearance_runtime.pooling.pooler import Pooler
 from clearance_runtime.runner.compare import compare
 from clearance_runtime.runner.runner import Runner
-from clearance_runtime.sampling.penalties import table_bytes
 from clearance_runtime.sampling.sampler import warm_up
 from clearance_runtime.speculation.drafter import ModelDrafter, load_drafter
 from clearance_runtime.step import ImageItem, Step, TokenSpan

@@ -43,8 +43,13 @@ class Measure(Protocol):
     def __call__(self, case: Case, plan: Plan, *, tensor: int | None = None) -> Footprint | None: ...
 
 
-def footprint(case: Case, plan: Plan, *, tensor: int | None = None, weigh: Weigh = weights_bytes) -> Footprint | None:
-    """None when the model's shapes are not known. `tensor` tries another tensor-parallel size."""
+def footprint(
+    case: Case, plan: Plan, *, tensor: int | None = None, weigh: Weigh = weights_bytes, sampler: int = 0
+) -> Footprint | None:
+    """None when the model's shapes are not known. `tensor` tries another tensor-parallel size.
+
+    `sampler` is an engine's own count of its sampler's bytes, which replaces a smaller general allowance.
+    """
     model = case.model
     if model is None:
         return None
@@ -60,7 +65,7 @@ def footprint(case: Case, plan: Plan, *, tensor: int | None = None, weigh: Weigh
     has_share = case.traits.cpu_cache_variable is None or not (case.hardware and case.hardware.is_cpu)
     if device and has_share and case.settings.get("kv_cache_memory_bytes") is None:
         budget = int(device * min(plan.gpu_memory_utilization or 1, 1))
-    overhead = _overhead(case, model, plan, tensor)
+    overhead = _overhead(case, model, plan, tensor, sampler)
     return Footprint(
         weights=weights, cache=cache, overhead=overhead, device=device, budget=budget, fixed_cache=fixed_cache
     )
@@ -160,7 +165,7 @@ def _fixed_cache(case: Case, plan: Plan) -> int | None:
     return None
 
 
-def _overhead(case: Case, model: ModelFacts, plan: Plan, tensor: int) -> int:
+def _overhead(case: Case, model: ModelFacts, plan: Plan, tensor: int, sampler: int) -> int:
     """The runtime itself, one step's activations, the sampler's logits and tables, and encoder graphs."""
     on_cpu = case.hardware is not None and case.hardware.is_cpu
     element = 4 if on_cpu else DTYPE_BYTES.get(plan.dtype or "", 2)
@@ -172,4 +177,4 @@ def _overhead(case: Case, model: ModelFacts, plan: Plan, tensor: int) -> int:
         tower = vision_tower(model)
         patches = (tile_merge(model) or tower.number("spatial_merge_size") or 1) ** 2
         encoder = max(*plan.encoder.token_budgets, 0) * patches * (tower.hidden_size or 0) * 16 * element
-    return (400 * MIB if on_cpu else GIB) + activations + logits + encoder
+    return (400 * MIB if on_cpu else GIB) + activations + max(logits, sampler) + encoder

@@ -6,24 +6,19 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from clearance.engines.native.sampler import WORD
 from clearance.values import ceil_div
 from clearance_kernels.ops.penalties import penalise
 from clearance_runtime.sampling.decoding import decoding_of
 from clearance_runtime.sampling.transfer import upload
 from clearance_runtime.sequence import Sequence
 
-_WORD = 32  # tokens
 _NONE = (1, 0, 0)
-
-
-def table_bytes(num_rows: int, vocab_size: int) -> int:
-    """A count and a bit for each token in each row."""
-    return 4 * num_rows * (vocab_size + ceil_div(vocab_size, _WORD))
 
 
 class Penalties:
     def __init__(self, num_rows: int, vocab_size: int, device: torch.device) -> None:
-        words = ceil_div(vocab_size, _WORD)
+        words = ceil_div(vocab_size, WORD)
         # A row is cleared when a request needs it, so a CPU maps no page that goes unused.
         self._seen = torch.empty((num_rows, words), dtype=torch.int32, device=device)
         self._counts = torch.empty((num_rows, vocab_size), dtype=torch.int32, device=device)
@@ -44,7 +39,7 @@ class Penalties:
         self._is_counted[row] = self._penalties[row, 1:].any()
         if self._is_counted[row]:
             self._counts[row].zero_()
-        seen = np.zeros(_WORD * self._seen.shape[1], np.bool_)
+        seen = np.zeros(WORD * self._seen.shape[1], np.bool_)
         if params.repetition_penalty != 1:
             seen[sequence.tokens[: sequence.num_prompt_tokens]] = True
         self._seen_on_host[row] = np.packbits(seen, bitorder="little").view("<i4")
@@ -86,8 +81,8 @@ class Penalties:
 
     def _note(self, rows: NDArray[np.int64], tokens: NDArray[np.int64]) -> None:
         device, words = self._seen.device, self._seen_on_host.reshape(-1)
-        places = rows * self._seen.shape[1] + tokens // _WORD
-        np.bitwise_or.at(words, places, (1 << tokens % _WORD).astype(np.int32))
+        places = rows * self._seen.shape[1] + tokens // WORD
+        np.bitwise_or.at(words, places, (1 << tokens % WORD).astype(np.int32))
         # A word that is listed twice gets the same value both times.
         self._seen.view(-1).index_copy_(0, upload(places, np.int64, device), upload(words[places], np.int32, device))
         counted = (rows * self._counts.shape[1] + tokens)[self._is_counted[rows]]

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 
+from clearance.engines.native.sampler import table_bytes
 from clearance_kernels.op import use_backend
 from clearance_runtime.devices import limits
 from clearance_runtime.devices.device import CPU_HEADROOM, Device
@@ -96,7 +97,7 @@ def test_a_step_uploads_as_much_after_a_long_context_as_after_a_short_one(monkey
 
 def test_the_memory_that_is_set_aside_is_what_the_tables_take():
     held = vars(penalties.Penalties(5, VOCAB, CPU)).values()
-    assert sum(each.nbytes for each in held if torch.is_tensor(each)) == penalties.table_bytes(5, VOCAB)
+    assert sum(each.nbytes for each in held if torch.is_tensor(each)) == table_bytes(5, VOCAB)
 
 
 @pytest.mark.parametrize(("reserved", "for_caches"), [(0, 1000), (300, 700), (950, 100)])

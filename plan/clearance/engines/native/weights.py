@@ -10,6 +10,7 @@ from clearance.engines.native.formats.fp8 import FP8
 from clearance.engines.native.formats.on_load import GROUP
 from clearance.engines.native.matrices import Matrix, matrices, mtp_matrices
 from clearance.engines.native.quantization import held_format
+from clearance.engines.native.sampler import gpu_sampler_bytes
 from clearance.engines.native.weight_format import WeightFormat
 from clearance.facts.model import ModelFacts
 from clearance.memory.footprint import Footprint, footprint
@@ -24,7 +25,9 @@ MOST_COUNTED_LAYERS = 256  # each matrix is looked up in lists that the config m
 def measure(case: Case, plan: Plan, *, tensor: int | None = None) -> Footprint | None:
     on_cpu = case.hardware is not None and case.hardware.is_cpu
     weigh = partial(_held_bytes, on_cpu=on_cpu, widens_fp8=plan.attention_backend == "CPU")
-    used = footprint(case, plan, tensor=tensor, weigh=weigh)
+    # On a CPU the tables never take the room of one request, so no finding depends on them.
+    sampler = 0 if on_cpu or case.model is None else gpu_sampler_bytes(plan, case.model.vocab_size or 0)
+    used = footprint(case, plan, tensor=tensor, weigh=weigh, sampler=sampler)
     if used is None or case.model is None:
         return used
     ranks = tensor or case.ranks("tensor_parallel_size")
