@@ -1,5 +1,6 @@
 """The whole engine beside transformers, on tiny random checkpoints. It needs no test runner."""
 
+import importlib.util
 import tempfile
 from collections.abc import Callable
 from contextlib import closing
@@ -9,7 +10,9 @@ from typing import Any
 
 import torch
 
+from benchmarks.gpu_check import features
 from benchmarks.gpu_check.cases import Cases
+from benchmarks.gpu_check.features import COMMON
 from benchmarks.gpu_check.report import PASSED, Row
 from benchmarks.gpu_check.workloads import SAMPLING, Workload
 from clearance_runtime import LLM, SamplingParams
@@ -29,11 +32,10 @@ Save = Callable[[Path], Any]
 MODES = ("NONE", "FULL_AND_PIECEWISE", "PIECEWISE", "FULL", "FULL_DECODE_ONLY")
 PROMPTS = random_prompts(3, 60, 17)
 _QWEN3: Save = partial(save_tiny, model_type="qwen3", head_dim=24, max_position_embeddings=96)
-_COMMON = {"dtype": "float32", "num_gpu_blocks_override": 64}
 
 
 def _generates(save: Save, folder: Path, mode: str | None = None, **keywords: Any) -> None:
-    model, settings = save(folder), _COMMON | keywords
+    model, settings = save(folder), COMMON | keywords
     with closing(open_engine(folder, mode, **settings)) as engine:
         results = generate(engine, PROMPTS, 12, stagger=2)
     if settings["dtype"] == "float32":
@@ -49,7 +51,7 @@ def _async_changes_no_token(folder: Path, drafts: bool) -> None:
     """Greedy, since the two runs batch differently, and a GPU's sums then round differently."""
     _QWEN3(folder)
     draft = {"method": "draft_model", "model": str(folder), "num_speculative_tokens": 2}
-    settings = _COMMON | ({"speculative_config": draft} if drafts else {})
+    settings = COMMON | ({"speculative_config": draft} if drafts else {})
     prompts = [{"prompt_token_ids": prompt} for prompt in 3 * PROMPTS]
     params = SamplingParams(temperature=0, repetition_penalty=1.3, stop_token_ids=list(range(12)), max_tokens=24)
     replies = []
@@ -62,7 +64,7 @@ def _async_changes_no_token(folder: Path, drafts: bool) -> None:
 def _samples_among_the_likeliest(folder: Path) -> None:
     model = _QWEN3(folder)
     params = SamplingParams(n=4, seed=1, max_tokens=12, **dict[str, Any](SAMPLING, top_k=3))
-    with LLM(folder, skip_tokenizer_init=True, max_num_seqs=4, **_COMMON) as llm:
+    with LLM(folder, skip_tokenizer_init=True, max_num_seqs=4, **COMMON) as llm:
         [result] = llm.generate({"prompt_token_ids": PROMPTS[0]}, params, use_tqdm=False)
     ranks: set[int] = set()
     for output in result.outputs:
@@ -73,6 +75,8 @@ def _samples_among_the_likeliest(folder: Path) -> None:
 
 
 def _case(name: str, check: Callable[[Path], None], scratch: Path) -> list[Row]:
+    if name in features.TOWERS and not importlib.util.find_spec("PIL"):
+        return [Row(name, "not run, as it needs Pillow")]
     check(Path(tempfile.mkdtemp(dir=scratch)))
     return [Row(name, PASSED)]
 
@@ -87,5 +91,9 @@ def cases(work: Workload, folder: Path) -> Cases:
         "sampling": _samples_among_the_likeliest,
         **{f"Qwen3 in {dtype}": partial(_generates, _QWEN3, dtype=dtype) for dtype in ("bfloat16", "float16")},
         **{name: partial(_generates, save) for name, save in (TINY | WINDOWED).items()},
+        "LoRA adapters": features.adapters,
+        **{f"embeddings in {dtype}": partial(features.embeddings, dtype=dtype) for dtype in ("float32", "bfloat16")},
+        "reranking": features.reranking,
+        **features.TOWERS,
     }
     return {name: partial(_case, name, check, folder) for name, check in checks.items()}

@@ -9,3 +9,6 @@ FAILURE = "A test failed: "
 def pytest_runtest_logreport(report: Any) -> None:
     if report.failed and "PYTEST_XDIST_WORKER" not in os.environ:
         print(f"\n{FAILURE}{report.nodeid}\n{report.longreprtext}", flush=True)
+
+
+pytest_collectreport = pytest_runtest_logreport

@@ -40,6 +40,7 @@ PARTS = {
     part.name: part
     for part in (
         Part(f"{__package__}.correctness", seconds=170, case_seconds=90, timed=False, cores_a_process=3),
+        Part(f"{__package__}.shapes", seconds=170, case_seconds=140, timed=False, cores_a_process=4),
         Part(f"{__package__}.suite", seconds=170, case_seconds=170, timed=False),
         Part(f"{__package__}.bandwidth", seconds=80, case_seconds=80),
         Part(f"{__package__}.throughput", seconds=110, case_seconds=70),

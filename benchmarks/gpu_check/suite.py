@@ -27,6 +27,7 @@ def _run(work: Workload) -> Iterator[Row]:
     arguments = ["-m", "gpu", *TEST_PATHS] if work.device == "cuda" else [REHEARSED, "-k", "test_rms_norm_squares"]
     if work.device == "cuda" and importlib.util.find_spec("xdist"):
         arguments += [f"-n{min(len(os.sched_getaffinity(0)) // 2, 8)}", "--dist=worksteal"]
+    arguments.append("--continue-on-collection-errors")  # or a package that one file lacks would stop them all
     command = [sys.executable, "-u", "-m", "pytest", "-q", "--tb=short", "-p", f"{__package__}.failures", *arguments]
     failures, totals = 0, ""
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as pytest:

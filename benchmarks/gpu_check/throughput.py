@@ -27,12 +27,12 @@ def _measure(work: Workload, folder: Path) -> Iterator[Row]:
     (folder / _RATE).write_text(str(rate))
     yield Row(f"{work.small.name}, {work.requests} requests", f"{rate:.0f} tok/s")
     yield Row(f"{work.small.name}, to ready", f"{engine.seconds_to_ready:.1f} s")
-    engine.print_profile(work.requests)
 
 
 def _without_async(work: Workload, folder: Path) -> Iterator[Row]:
-    rate = our_engine(work.small.save_config(folder), work, async_scheduling=False).throughput()
-    yield beside(work, folder, "--no-async-scheduling", rate)
+    engine = our_engine(work.small.save_config(folder), work, async_scheduling=False)
+    yield beside(work, folder, "--no-async-scheduling", engine.throughput())
+    engine.print_profile(work.requests)  # last, since the profiler's hooks may stay and slow every later launch
 
 
 def cases(work: Workload, folder: Path) -> Cases:

@@ -5,12 +5,15 @@ import sys
 import time
 
 import pytest
+import torch
 
 from benchmarks.gpu_check.__main__ import main
 from benchmarks.gpu_check.failures import FAILURE
+from benchmarks.gpu_check.features import TOWERS
 from benchmarks.gpu_check.graphs import MODES
 from benchmarks.gpu_check.parts import ROOT, Part, Run
 from benchmarks.gpu_check.report import Report
+from benchmarks.gpu_check.shapes import error
 from benchmarks.gpu_check.suite import TEST_PATHS
 from benchmarks.gpu_check.workloads import FULL
 
@@ -31,10 +34,21 @@ def cases(work, folder):
 """
 
 
-def test_the_rehearsal_measures_every_row_with_only_torch_triton_and_transformers(tmp_path, monkeypatch):
+@pytest.fixture
+def bare_machine(tmp_path, monkeypatch):
     (tmp_path / "sitecustomize.py").write_text(f"import sys; sys.modules.update(dict.fromkeys({ABSENT}))")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+
+
+def test_the_gpu_tests_are_collected_without_those_packages_or_any_plugin(bare_machine):
+    command = [sys.executable, "-m", "pytest", "-q", "--collect-only", "-m", "gpu", *TEST_PATHS]
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_XDIST")}
+    collected = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
+    assert collected.returncode == 0, collected.stdout[-3000:]
+
+
+def test_the_rehearsal_measures_every_row_with_only_torch_triton_and_transformers(tmp_path, bare_machine):
     assert main(["--tiny", "--out", str(tmp_path)]) == 0, (tmp_path / "log.txt").read_text()
     rows = [line.split("|")[1:-1] for line in (tmp_path / "report.md").read_text().splitlines()[4:]]
     measured = " ".join(what + beside for what, _, beside, ratio, _ in rows if ratio.strip())
@@ -43,8 +57,23 @@ def test_the_rehearsal_measures_every_row_with_only_torch_triton_and_transformer
     for name in (*kernels, *narrow, "a copy", "no-async", "tiny encoder", "transformers", *MODES):
         assert name in measured
     results = {what.strip(): ours.strip() for what, ours, *_ in rows}
-    assert results["async scheduling"] == results["deepseek_v32"] == "passed"
+    for name in ("async scheduling", "deepseek_v32", "LoRA adapters", "embeddings in bfloat16", "one layer of tiny"):
+        assert results[name] == "passed"
+    assert results["Llama 4's tower"] == "not run, as it needs Pillow"
     assert results["GPU tests"].startswith("2 passed")
+
+
+@pytest.mark.parametrize("name", TOWERS)
+def test_the_cases_that_need_pillow_pass_on_a_cpu(name, tmp_path):
+    TOWERS[name](tmp_path)
+
+
+def test_indices_are_compared_as_each_rows_set():
+    expected = torch.tensor([[1, 2, 3, 4], [5, 6, 7, 8]])
+    assert error(torch.tensor([[2, 3, 4, 9], [5, 6, 7, 8]]), expected) == 1 / 8
+    assert error(expected.flip(0), expected) == 1
+    assert error(torch.tensor([[1] * 4, [5] * 4]), expected) == 3 / 4
+    assert error(torch.tensor([1, 2]), torch.tensor([1, 1])) == 1 / 2
 
 
 def run_unlucky(folder, seconds, monkeypatch):

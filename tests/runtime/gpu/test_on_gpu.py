@@ -7,7 +7,6 @@ import torch
 
 from tests.runtime.checkpoints import assert_matches, generate, open_engine, random_prompts, reference_logits
 from tests.runtime.models.tiny import TINY
-from tests.runtime.vision.tiny import answer, assert_sees_like_transformers, picture, save_vision_model
 
 pytestmark = pytest.mark.gpu
 
@@ -35,6 +34,9 @@ def test_other_architectures_generate_the_tokens_of_transformers(tmp_path, name)
 
 
 def test_encoder_graphs_see_like_transformers(tmp_path):
+    pytest.importorskip("PIL")
+    from tests.runtime.vision.tiny import answer, assert_sees_like_transformers, picture, save_vision_model
+
     model = save_vision_model(tmp_path, "qwen3_vl")
     galleries = [[picture(2, 3), picture(1, 2)], [picture(5, 5)]]
     compilation = {"cudagraph_mm_encoder": True, "encoder_cudagraph_token_budgets": [4, 16]}
