@@ -34,6 +34,6 @@ def test_images_add_no_wait_whether_replayed_or_eager(qwen3_vl):
         llm = LLM(qwen3_vl[0], skip_tokenizer_init=True, max_num_seqs=2, compilation_config=GRAPHS)
         gpu.waits.clear()
         llm.generate(prompt, SamplingParams(max_tokens=2, temperature=0), use_tqdm=False)
-    assert gpu.waits == ["tolist"] * 2
+    assert gpu.waits == ["event"] * 2
     assert "packed_attention_kernel" in gpu.kernels
     assert llm.engine.stats.encoder["replays"] == llm.engine.stats.encoder["eager"] == 1

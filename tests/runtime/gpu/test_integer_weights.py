@@ -38,6 +38,6 @@ def test_with_an_fp8_cache_a_step_waits_once_and_compiles_nothing(tmp_path, monk
             gpu.waits.clear()
             prompts = [[index] * length for index in range(count)]
             llm.generate(prompts, SamplingParams(max_tokens=1, temperature=0), use_tqdm=False)
-            assert gpu.waits == ["tolist"]
+            assert gpu.waits == ["event"]
     assert gpu.variants == compiled
     assert {"int_linear_kernel", "int_grouped_linear_kernel", "int_embedding_kernel"} <= gpu.kernels
