@@ -22,9 +22,7 @@ print(f"torch {torch.__version__}, Triton {triton.__version__}, transformers {tr
 
 def _arguments() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.gpu_check", description=__doc__)
-    parser.add_argument(
-        "--tiny", action="store_true", help="rehearse on a CPU, with tiny shapes"
-    )
+    parser.add_argument("--tiny", action="store_true", help="rehearse on a CPU, with tiny shapes")
     parser.add_argument("--out", type=Path, default=Path("gpu-check"), help="where the report and the log go")
     parser.add_argument("--parts", nargs="+", choices=list(PARTS), default=list(PARTS), help="run only these")
     parser.add_argument("--only", default="", metavar="TEXT", help="run only the cases whose names hold this")
