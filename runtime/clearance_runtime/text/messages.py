@@ -12,6 +12,8 @@ _TEXT_KEYS = {"text": "text", "input_text": "text", "output_text": "text", "refu
 _IMAGE_KEYS = {"image_url": "image_url", "input_image": "image_url", "image": "image", "image_pil": "image_pil"}
 _SHORT_TEXT = 1024
 
+MALFORMED = "malformed_arguments"  # under which a template gets the text of arguments that do not parse
+
 
 def normalize(messages: Iterable[Mapping[str, Any]]) -> tuple[list[Message], list[Any]]:
     """The messages, each with a list of text and image parts as its content, and the images (URLs or PIL) in order."""
@@ -97,4 +99,4 @@ def _parse_arguments(text: str) -> Any:
     except ValueError:
         if not text.lstrip().startswith("{"):
             raise
-        return {"invalid_json": text}
+        return {MALFORMED: text}

@@ -46,6 +46,9 @@ def test_a_request_names_its_adapter(tmp_path):
                 name,
                 reply["choices"][0]["message"]["content"],
             )
+            asked = {"model": name, "input": HELLO, "max_output_tokens": 5, "temperature": 0}
+            response = live.http.post("/v1/responses", json=asked).json()
+            assert response["output"][0]["content"][0]["text"] == message["content"][0]["text"]
             texts.add(message["content"][0]["text"])
         assert len(texts) == 3
         unknown = live.http.post("/v1/completions", json={"model": "sqll", "prompt": "a"})

@@ -106,7 +106,7 @@ def test_a_streamed_call_that_was_cut_off_can_be_sent_back(scripted):
     assert (call.function.name, call.function.arguments, choice.finish_reason) == ("weather", '{"city": ', "length")
     result = {"role": "tool", "tool_call_id": call.id, "content": "cut off"}
     prompt = prompt_of(scripted, [*HELLO, choice.message, result], tools=TOOLS)
-    assert r'"arguments": {"invalid_json": "{\"city\": "}' in prompt
+    assert r'"arguments": {"malformed_arguments": "{\"city\": "}' in prompt
 
 
 def test_in_a_whole_reply_a_call_cut_off_by_max_tokens_stays_content(scripted):

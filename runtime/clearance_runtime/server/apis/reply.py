@@ -30,7 +30,7 @@ class TranslatedReply(ChatReply):
         preparer: Preparer,
         model_name: str,
     ) -> None:
-        self._asked_tokens = request.chat.max_completion_tokens or request.chat.max_tokens
+        self._asked_tokens = request.chat.max_tokens
         with request.naming_own_fields():
             super().__init__(request.chat, preparer, model_name)
         if grammar := self.job.grammar:  # the engine may yet refuse it
@@ -48,7 +48,7 @@ class TranslatedReply(ChatReply):
     ) -> None:
         """Agents ask for tens of thousands of tokens whatever the model, so a reply may end at the context's end."""
         request, room = self._request, max(self._preparer.max_model_len - len(prompts[0].token_ids), 1)
-        request.max_completion_tokens, request.max_tokens = None, self._asked_tokens and min(self._asked_tokens, room)
+        request.max_tokens = self._asked_tokens and min(self._asked_tokens, room)
         super()._start(prompts, forced_format, **chosen)
 
     def whole(self, deltas: list[Delta]) -> Json:

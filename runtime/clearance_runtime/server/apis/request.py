@@ -21,6 +21,7 @@ class ForeignRequest(GenerationRequest):
     own_names: ClassVar[dict[str, str]]  # of the chat fields that an error may name
 
     n: Literal[1] | None = None
+    max_completion_tokens: ChatOnly = None  # it would overrule the API's own limit
     prompt_logprobs: ChatOnly = None
     return_token_ids: Literal[False] = False
     logprobs: ChatOnly = None

@@ -210,6 +210,7 @@ def user(block):
         ({"context_management": {"edits": [{"type": "compact_20260112"}]}}, "context_management.edits[0].type"),
         ({"mcp_servers": [{}]}, "mcp_servers: this parameter is not supported"),
         ({"n": 2}, "n: Input should be 1"),
+        ({"max_completion_tokens": 5}, "max_completion_tokens: only /v1/chat/completions"),
         ({"temperature": -1}, "temperature"),
         ({"stop_sequence": ["a"]}, "did you mean stop_sequences?"),
         ({"system": "x" * 3000}, "prompt is too long"),

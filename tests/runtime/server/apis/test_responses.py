@@ -174,6 +174,7 @@ def user(part):
         ({"tools": TOOLS, "tool_choice": {"type": "function", "name": "g"}}, "tool_choice", "not among the tools"),
         ({"text": {"format": {"type": "json_schema", "schema": {"type": 1}}}}, "text.format", "text.format"),
         ({"include": ["message.output_text.logprobs"]}, "include", "/v1/chat/completions"),
+        ({"max_completion_tokens": 5}, "max_completion_tokens", "/v1/chat/completions"),
         ({"top_logprobs": 2}, "top_logprobs", "/v1/chat/completions"),
         ({"truncation": "auto"}, "truncation", "'disabled'"),
         ({"max_output_tokens": 0}, "max_output_tokens", "greater than or equal to 1"),

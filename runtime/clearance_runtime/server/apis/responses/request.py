@@ -15,6 +15,7 @@ from clearance_runtime.server.apis.responses import protocol
 from clearance_runtime.server.apis.turns import Turns, function_tool, image_part, text_part
 from clearance_runtime.server.protocol import MAX_MESSAGES, MAX_TOOLS, Document, Items
 from clearance_runtime.text.json_size import MAX_VALUES, count_values
+from clearance_runtime.text.messages import MALFORMED
 
 CUSTOM_INPUT = "input"  # the one argument of the function that stands for a custom tool
 
@@ -141,7 +142,7 @@ def _arguments(text: str) -> Json:
         arguments = pydantic_core.from_json(text or "{}")
     except ValueError:
         arguments = None
-    return arguments if isinstance(arguments, dict) else {"malformed_arguments": text}
+    return arguments if isinstance(arguments, dict) else {MALFORMED: text}
 
 
 def _parts(content: protocol.Content) -> list[Json]:
