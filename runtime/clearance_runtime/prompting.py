@@ -9,7 +9,7 @@ from clearance.engines.native.config import Config
 from clearance.engines.native.options import Options
 from clearance.plan import EnginePlan
 from clearance_runtime.errors import StartupError
-from clearance_runtime.loading.download import fetch_configs
+from clearance_runtime.loading.download import fetch_tokenizer
 from clearance_runtime.sampling.defaults import load_defaults
 from clearance_runtime.sampling.grammar import Thought
 from clearance_runtime.text import reasoning
@@ -47,7 +47,7 @@ class Prompting:
         self.templates: dict[str, ChatTemplate] = {}
         eos_token_ids = set(self.defaults.eos_token_ids)
         if not options.skip_tokenizer_init:
-            tokenizer_folder = self._tokenizer_folder(folder)
+            tokenizer_folder = fetch_tokenizer(options, folder)
             self.tokenizer = Tokenizer(tokenizer_folder)
             self.templates = load_chat_templates(
                 tokenizer_folder, self.tokenizer, options.chat_template, options.default_chat_template_kwargs
@@ -57,22 +57,11 @@ class Prompting:
         self.eos_token_ids = frozenset(token for token in eos_token_ids if 0 <= token < config.text["vocab_size"])
         self.thought = self._find_thought() if options.reasoning_parser else None
         self.skipped_tokens = self._find_skipped_tokens()
-        self.image_processor = self.load_image_processor(model) if model.plan.encoder else None
+        self.image_processor: Processor | None = None
+        if model.plan.encoder:
+            from clearance_runtime.vision.processors import load_processor  # only images need Pillow
 
-    def load_image_processor(self, model: ModelSource) -> "Processor":
-        from clearance_runtime.vision.processors import load_processor  # only images need Pillow
-
-        return load_processor(model.folder, Config(model.config), self.tokenizer, model.options.mm_processor_kwargs)
-
-    def _tokenizer_folder(self, model_folder: Path) -> Path:
-        options = self._options
-        source = options.tokenizer or options.model
-        if source == options.model and options.tokenizer_revision in (None, options.revision):
-            return model_folder
-        try:
-            return fetch_configs(source, options.tokenizer_revision, options.download_dir)
-        except StartupError as error:
-            raise StartupError(error.reason, f"--tokenizer: {error.message}") from None
+            self.image_processor = load_processor(folder, config, self.tokenizer, options.mm_processor_kwargs)
 
     def _find_thought(self) -> Thought:
         markers = (reasoning.OPENING, reasoning.CLOSING)

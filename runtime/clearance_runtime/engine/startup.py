@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -24,12 +24,9 @@ from clearance_runtime.errors import StartupError
 from clearance_runtime.loading import gguf_metadata
 from clearance_runtime.loading.download import fetch_configs, fetch_weights
 from clearance_runtime.loading.files import read_json
-from clearance_runtime.prompting import ModelSource, Prompting
 from clearance_runtime.worker import ModelFiles, Worker, WorkerConfig
 
 logger = logging.getLogger(__name__)
-
-_TOWER_MODULES = ("vision_model", "multi_modal_projector")  # Llama 4's, the one tower that is optional
 
 
 class Ranks(Protocol):
@@ -101,25 +98,13 @@ def take_survey(launch: Launch) -> Survey:
         plan = launch.resolve(facts, hardware).plan
         check_plan(plan, ModelFacts(target.config), draft_facts)
         adapters = tuple(inspect_adapter(configs[each], launch, target, plan) for each in options.lora_modules)
-        fallback = launch.without_images(ModelFacts(target.config)) if plan.encoder else None
-        if fallback and (lack := _lack_for_images(ModelSource(options, target.folder, target.config, plan), target)):
-            logger.warning("images-off: %s; the model serves text only, and images are refused", lack)
-            launch, plan = fallback, fallback.resolve(facts, hardware).plan
+        if plan.encoder and (fallback := launch.without_images(ModelFacts(target.config))):
+            from clearance_runtime.vision.lacks import lack_for_images  # only images need Pillow
+
+            if lack := lack_for_images(options, target.folder, target.config, target.open):
+                logger.warning("images-off: %s; the model serves text only, and images are refused", lack)
+                launch, plan = fallback, fallback.resolve(facts, hardware).plan
     return Survey(launch, target, draft, facts, hardware, plan, time.monotonic() - began, adapters)
-
-
-def _lack_for_images(source: ModelSource, target: ModelFiles) -> str | None:
-    """People strip a checkpoint of its tower or its image tokens, and leave config.json as it was."""
-    options, prompting = source.options, Prompting(replace(source, plan=replace(source.plan, encoder=None)))
-    try:
-        prompting.load_image_processor(source)
-    except StartupError as error:
-        return error.message.partition(";")[0]
-    if options.load_format == "dummy":
-        return None
-    fetch_weights(options.model, target.folder, options.load_format)
-    modules = {name.partition(".")[0] for name in target.open().shapes}
-    return next((f"the checkpoint has no {part}" for part in _TOWER_MODULES if part not in modules), None)
 
 
 def inspect_adapter(config: AdapterConfig, launch: Launch, target: ModelFiles, plan: EnginePlan) -> AdapterFiles:

@@ -4,6 +4,7 @@ import logging
 import os
 from pathlib import Path
 
+from clearance.engines.native.options import Options
 from clearance.facts.gguf.names import hub_reference, is_gguf_file, names_gguf
 from clearance.facts.modules import MODULES_FILE, read_in, read_modules
 from clearance_runtime.errors import StartupError
@@ -78,6 +79,16 @@ def fetch_configs(model: str, revision: str | None = None, download_dir: str | N
         return cached
     found.remember_as(revision)
     return found.folder
+
+
+def fetch_tokenizer(options: Options, model_folder: Path) -> Path:
+    source = options.tokenizer or options.model
+    if source == options.model and options.tokenizer_revision in (None, options.revision):
+        return model_folder
+    try:
+        return fetch_configs(source, options.tokenizer_revision, options.download_dir)
+    except StartupError as error:
+        raise StartupError(error.reason, f"--tokenizer: {error.message}") from None
 
 
 def fetch_weights(model: str, folder: Path, load_format: str = "auto", module: str = "") -> None:
