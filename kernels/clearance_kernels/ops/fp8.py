@@ -47,7 +47,8 @@ def rounded(x: Tensor, activations: Fp8Activations | None) -> Tensor:
     elif activations.power_of_two:
         scales = scales.double().log2().ceil().exp2().float()
     values = (groups * scales.reciprocal()).clamp(-LARGEST, LARGEST).to(torch.float8_e4m3fn)
-    return (values.float() * scales).flatten(-2)[..., :features]
+    rounded: Tensor = (values.float() * scales).flatten(-2)[..., :features]
+    return rounded
 
 
 @op

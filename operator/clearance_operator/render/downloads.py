@@ -1,4 +1,4 @@
-"""The init container that fetches adapters at a revision, since an engine itself takes only a repository's main branch."""
+"""The init container that fetches adapters at a revision, since an engine takes only a repository's main branch."""
 
 from clearance.inputs import locations
 from clearance.inputs.containers import escape

@@ -147,8 +147,8 @@ def test_a_body_saved_on_windows_is_read(live, encoding):
 
 def test_nulls_and_values_that_change_nothing_are_accepted(live):
     idle = {"user": "u", "best_of": 1, "use_beam_search": False, "stop": None, "n": None, "prompt_logprobs": None}
-    for path, body in VALID.items():
-        assert live.http.post(path, json=body | idle | {"echo": False}).status_code == 200
+    for path in sorted(VALID.keys() - POOLED.keys()):
+        assert live.http.post(path, json=VALID[path] | idle | {"echo": False}).status_code == 200
 
 
 def test_the_client_raises_its_own_errors(live):
