@@ -91,6 +91,16 @@ TILED_VISION = with_vision(
     scale_factor=4,
     image_token_id=49190,
 )
+BERT = {
+    "architectures": ["BertModel"],
+    "model_type": "bert",
+    "hidden_size": 384,
+    "intermediate_size": 1536,
+    "num_hidden_layers": 6,
+    "num_attention_heads": 12,
+    "max_position_embeddings": 512,
+    "vocab_size": 30522,
+}
 EAGLE3 = {"speculators_model_type": "eagle3", "transformer_layer_config": DENSE | {"num_hidden_layers": 1}}
 
 # The models that manifests/ names.
@@ -106,9 +116,23 @@ BY_NAME = {
 }
 
 
+def sentence_files(*kinds):
+    listed = enumerate(("Transformer", *(kinds or ("Pooling", "Normalize"))))
+    modules = [{"path": str(at or ""), "type": f"sentence_transformers.models.{kind}"} for at, kind in listed]
+    return {
+        "modules.json": modules,
+        "1/config.json": {"pooling_mode": "mean"},
+        "sentence_bert_config.json": {"max_seq_length": 256},
+    }
+
+
 def write_models(folder):
     """Lay them out for `--models`."""
     for name, config in BY_NAME.items():
         (folder / name).mkdir(parents=True, exist_ok=True)
         (folder / name / "config.json").write_text(json.dumps(config))
+    embedder = folder / "sentence-transformers/all-MiniLM-L6-v2"
+    for name, content in (sentence_files() | {"config.json": BERT}).items():
+        (embedder / name).parent.mkdir(parents=True, exist_ok=True)
+        (embedder / name).write_text(json.dumps(content))
     return folder

@@ -12,18 +12,9 @@ from clearance.facts.modules import read_modules
 from clearance.loader import FactLoader, from_config_map, to_config_map
 from tests.plan import shapes
 from tests.plan.resolving import denied, found, ours, rules
+from tests.plan.shapes import BERT, sentence_files
 from tools import hub_mirror
 
-BERT = {
-    "architectures": ["BertModel"],
-    "model_type": "bert",
-    "hidden_size": 384,
-    "intermediate_size": 1536,
-    "num_hidden_layers": 6,
-    "num_attention_heads": 12,
-    "max_position_embeddings": 512,
-    "vocab_size": 30522,
-}
 PARAMETERS = 22_565_376  # of all-MiniLM-L6-v2, which has these shapes, without the pooler that it never runs
 RERANKER = BERT | {"architectures": ["BertForSequenceClassification"], "id2label": {"0": "LABEL_0"}}
 ROBERTA = BERT | {"architectures": ["XLMRobertaModel"], "model_type": "xlm-roberta", "max_position_embeddings": 8194}
@@ -31,14 +22,8 @@ POOLING, TRANSFORMER = "1/config.json", "sentence_bert_config.json"
 MODEL, DENSE = "config_sentence_transformers.json", {"in_features": 384, "out_features": 8}
 
 
-def files_of(*kinds):
-    listed = enumerate(("Transformer", *(kinds or ("Pooling", "Normalize"))))
-    modules = [{"path": str(at or ""), "type": f"sentence_transformers.models.{kind}"} for at, kind in listed]
-    return {"modules.json": modules, POOLING: {"pooling_mode": "mean"}, TRANSFORMER: {"max_seq_length": 256}}
-
-
 def published(config=BERT, files=None):
-    raw = {name: json.dumps(content).encode() for name, content in (files_of() | (files or {})).items()}
+    raw = {name: json.dumps(content).encode() for name, content in (sentence_files() | (files or {})).items()}
     return ModelFacts(config, "org/model", has_pooling_modules=True, module_files=read_modules(raw.get))
 
 
@@ -77,18 +62,21 @@ def test_a_decoder_is_pooled_if_its_files_or_the_flags_say_so():
     plan = ours(published(untied)).plan
     assert (plan.pooling.modes, plan.enable_prefix_caching) == (("mean",), False)
     assert ours(published(untied), args=["--runner", "generate"]).plan.pooling is None
-    assert ours(published(untied, files_of("LogitScore"))).plan.pooling is None
+    assert ours(published(untied, sentence_files("LogitScore"))).plan.pooling is None
 
 
 @pytest.mark.parametrize(
     ("files", "named"),
     [
-        (files_of("Pooling", "LayerNorm"), "module LayerNorm"),
-        (files_of("Normalize", "Pooling"), "module Normalize"),
-        (files_of("Normalize"), "no Pooling module"),
-        (files_of("Pooling", "Dense"), "no config.json"),
-        (files_of("Pooling", "Dense") | {"2/config.json": DENSE | {"use_residual": True}}, "use_residual"),
-        (files_of("Pooling", "Dense") | {"2/config.json": DENSE | {"activation_function": "own.Tanh"}}, "own.Tanh"),
+        (sentence_files("Pooling", "LayerNorm"), "module LayerNorm"),
+        (sentence_files("Normalize", "Pooling"), "module Normalize"),
+        (sentence_files("Normalize"), "no Pooling module"),
+        (sentence_files("Pooling", "Dense"), "no config.json"),
+        (sentence_files("Pooling", "Dense") | {"2/config.json": DENSE | {"use_residual": True}}, "use_residual"),
+        (
+            sentence_files("Pooling", "Dense") | {"2/config.json": DENSE | {"activation_function": "own.Tanh"}},
+            "own.Tanh",
+        ),
         ({"modules.json": [{"type": "custom_st.Transformer"}]}, "custom_st.Transformer"),
         (
             {
@@ -144,7 +132,7 @@ def test_denials(config, line, rule, named):
 
 @pytest.mark.parametrize("odd", [None, True, -1, 0, 1.5, 1e400, 10**30, "", "text", [], [[]], {}, {"a": {}}])
 def test_no_odd_value_raises(odd):
-    files = files_of("Pooling", "Dense") | {"2/config.json": DENSE, MODEL: {"truncate_dim": 4, "prompts": {}}}
+    files = sentence_files("Pooling", "Dense") | {"2/config.json": DENSE, MODEL: {"truncate_dim": 4, "prompts": {}}}
     assert ours(published(files=files)).plan.pooling.dimensions == 4
     for name, content in files.items():
         for changed in (odd, *(content | {key: odd} for key in content if isinstance(content, dict))):
@@ -183,7 +171,7 @@ def test_files_that_were_not_read_leave_the_pooling_open():
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_the_files_come_from_a_folder_or_the_hub_and_through_a_config_map(tmp_path, encoding):
     (tmp_path / "1").mkdir()
-    for name, content in (files_of() | {"config.json": BERT}).items():
+    for name, content in (sentence_files() | {"config.json": BERT}).items():
         (tmp_path / name).write_text(json.dumps(content, indent=1), encoding, newline="\r\n")
     facts = FactLoader(local=True).load(str(tmp_path))
     with hub_mirror.running({"org/model": tmp_path}) as mirror:
