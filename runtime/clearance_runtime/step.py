@@ -1,5 +1,6 @@
 """What the scheduler hands to the workers: plain data, so that it can be sent to every rank."""
 
+import struct
 from dataclasses import dataclass, field
 from itertools import accumulate
 
@@ -40,6 +41,11 @@ class PromptImages:
         shift = prompt[-1].max() + 1 - len(prompt)
         output = np.arange(max(start, len(prompt)), end, dtype=np.int32) + shift
         return np.concatenate((prompt[start:end], output[:, None].repeat(3, axis=1)))
+
+
+def int_array(values: list[int]) -> NDArray[np.int32]:
+    """Read-only. It is several times as quick as `np.array`, which would be a tenth of the host's time for a step."""
+    return np.frombuffer(struct.pack(f"{len(values)}i", *values), np.int32)
 
 
 def placeholder(index: int) -> int:

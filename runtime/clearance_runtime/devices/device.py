@@ -70,6 +70,13 @@ class Device:
         """Copy into `target`. The caller may change `values` as soon as this returns."""
         target.copy_(torch.from_numpy(values))
 
+    def mirror(self, target: Tensor) -> NDArray[np.int32]:
+        """Where the host writes what `send` puts into `target`, a tensor of zeros. On a CPU that is its own memory."""
+        return target.numpy()
+
+    def send(self, target: Tensor, mirror: NDArray[np.int32]) -> None:
+        """There is nothing to copy."""
+
     def scatter(self, target: Tensor, indices: list[int], values: list[int]) -> None:
         """Set a few elements of a flat int32 tensor."""
         target.numpy()[indices] = values
@@ -116,6 +123,12 @@ class CudaDevice(Device):
     def write(self, target: Tensor, values: NDArray[np.int32] | NDArray[np.float32]) -> None:
         # A new pinned tensor each time: torch's allocator reuses it only once the copy has finished.
         target.copy_(torch.from_numpy(values).pin_memory(), non_blocking=True)
+
+    def mirror(self, target: Tensor) -> NDArray[np.int32]:
+        return np.zeros(target.shape, np.int32)
+
+    def send(self, target: Tensor, mirror: NDArray[np.int32]) -> None:
+        self.write(target, mirror)
 
     def scatter(self, target: Tensor, indices: list[int], values: list[int]) -> None:
         both = self.indices(indices + values)

@@ -3,6 +3,7 @@
 import hashlib
 from array import array
 from collections import OrderedDict
+from collections.abc import Collection
 
 from clearance_kernels.metadata import SPARE_BLOCK
 from clearance_runtime.sequence import Sequence
@@ -13,12 +14,15 @@ def extend_hashes(sequence: Sequence, num_tokens: int, block_size: int) -> None:
     hashes = sequence.block_hashes
     for index in range(len(hashes), num_tokens // block_size):
         start, end = index * block_size, (index + 1) * block_size
-        parent = (
-            hashes[-1] if hashes else hashlib.sha256(ascii((sequence.cache_salt, sequence.adapter)).encode()).digest()
-        )
-        tokens = array("i", sequence.tokens[start:end]).tobytes()
-        images = sequence.images.overlapping(start, end) if sequence.images else ()
-        hashes.append(hashlib.sha256(parent + tokens + ascii(images).encode()).digest())
+        hashed = hashes[-1] if hashes else _root(sequence)
+        hashed += array("i", sequence.tokens[start:end]).tobytes()
+        if sequence.images and (images := sequence.images.overlapping(start, end)):
+            hashed += ascii(images).encode()
+        hashes.append(hashlib.sha256(hashed).digest())
+
+
+def _root(sequence: Sequence) -> bytes:
+    return hashlib.sha256(ascii((sequence.cache_salt, sequence.adapter)).encode()).digest()
 
 
 class BlockPool:
@@ -44,16 +48,19 @@ class BlockPool:
             found.append(self._by_hash[digest])
         return found
 
-    def can_take(self, cached: list[int], count: int) -> bool:
-        return count + sum(block in self._evictable for block in cached) <= self.num_free
-
-    def take(self, cached: list[int], count: int) -> list[int]:
-        """Hold the `cached` blocks and `count` new ones."""
+    def take(self, count: int, cached: Collection[int] = ()) -> list[int] | None:
+        """Hold the `cached` blocks and `count` new ones; or none, if there are too few."""
+        if count + (sum(block in self._evictable for block in cached) if cached else 0) > self.num_free:
+            return None
+        blocks = []
         for block in cached:
             self._evictable.pop(block, None)
-        blocks = cached + [self._empty.pop() if self._empty else self._evict() for _ in range(count)]
-        for block in blocks:
             self._holders[block] += 1
+            blocks.append(block)
+        for _ in range(count):
+            block = self._empty.pop() if self._empty else self._evict()
+            self._holders[block] = 1
+            blocks.append(block)
         return blocks
 
     def release(self, blocks: list[int]) -> None:

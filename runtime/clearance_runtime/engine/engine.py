@@ -51,6 +51,7 @@ class Engine:
             self._ngrams = NgramDrafting(drafter)
         elif drafter:
             self._drafting = ModelDrafting(drafter, self.plan, self.ranks, self.stats)
+        self._may_score = False  # whether a running prompt wants its logprobs
         self._in_flight: tuple[list[Sequence], Drawn] | None = None
 
     @classmethod
@@ -120,6 +121,7 @@ class Engine:
         worker = self.ranks.worker
         for sequence in sequences[len(sequences) - len(step.begun) :]:
             self.sampler.begin(sequence)
+            self._may_score |= bool(sequence.unscored)
         if step.begun:
             self.adapters.load_placed()
         if step.images:
@@ -129,8 +131,9 @@ class Engine:
         executed: tuple[Tensor | None, str] = self.ranks.call("execute", step)
         logits, mode = executed
         self.stats.steps[mode] += 1
-        if any([sequence.unscored for sequence in sequences]):  # noqa: C419, since a generator takes twice as long
+        if self._may_score:
             score_prompts(self.ranks, sequences, step)
+            self._may_score = any(sequence.unscored for sequence in self.scheduler.running)
         return logits
 
     def _sample_and_draft(self, sequences: list[Sequence], step: Step, logits: Tensor | None) -> list[Sequence]:

@@ -3,6 +3,7 @@
 import itertools
 import time
 from collections import deque
+from collections.abc import Collection
 
 from clearance.plan import EnginePlan
 from clearance.values import ceil_div
@@ -93,15 +94,16 @@ class Scheduler:
         for sequence in self.running:
             if sequence.is_ready and not _can_sample(sequence):
                 continue
-            known = len(sequence.tokens) + len(sequence.in_flight) - sequence.num_computed
-            length = known + len(sequence.draft)
+            length = len(sequence.tokens) - sequence.num_computed
+            if sequence.in_flight or sequence.draft:
+                length += len(sequence.in_flight) + len(sequence.draft)
             if length > budget:
                 if not budget:
                     break
-                del sequence.draft[max(budget - known, 0) :]
+                del sequence.draft[max(budget - length + len(sequence.draft), 0) :]
                 length = budget
             end = sequence.num_computed + length
-            if end > sequence.capacity and not self._grow(sequence, [], end):
+            if end > sequence.capacity and not self._grow(sequence, end):
                 return None
             sequences.append(sequence)
             lengths.append(length)
@@ -109,30 +111,29 @@ class Scheduler:
         return sequences, lengths
 
     def _write(self, step: Step, sequences: list[Sequence], lengths: list[int]) -> None:
-        rows, starts, tokens, num_logits = step.rows, step.starts, step.tokens, step.num_logits
-        block_size = self.plan.block_size
+        tokens, num_logits, block_size = step.tokens, step.num_logits, self.plan.block_size
+        starts = [sequence.num_computed for sequence in sequences]
+        step.rows += [sequence.row for sequence in sequences]
+        step.starts += starts
         step.lengths += lengths
-        for sequence, length in zip(sequences, lengths, strict=True):
-            start, known = sequence.num_computed, sequence.tokens
+        for sequence, start, length in zip(sequences, starts, lengths, strict=True):
             end = sequence.num_computed = start + length
-            tokens += known[start:end]
-            if end > len(known):
-                tokens += sequence.in_flight
-                tokens += sequence.draft
-            num_logits.append(1 + len(sequence.draft) if end >= len(known) else 0)
+            known = sequence.tokens
+            if length == 1 and end == len(known):  # plain decoding, which is most of all that comes here
+                tokens.append(known[start])
+                num_logits.append(1)
+            elif end < len(known):
+                tokens += known[start:end]
+                num_logits.append(0)
+            else:
+                tokens += (*known[start:], *sequence.in_flight, *sequence.draft)
+                num_logits.append(1 + len(sequence.draft))
             if end // block_size > sequence.num_published:
                 # A layer writes all of a step's keys before it attends, so this very step can share them: n choices
                 # compute their prompt once.
                 self._publish(sequence)
-            if sequence.state_slots:
-                step.state_slots[len(rows)] = sequence.state_slots[: num_logits[-1] or 1]
-            if images := sequence.images:
-                if start < sequence.num_prompt_tokens and (overlapping := images.overlapping(start, end)):
-                    step.images[len(rows)] = overlapping
-                if (positions := images.positions(start, end)) is not None:
-                    step.rope_positions[len(rows)] = positions
-            rows.append(sequence.row)
-            starts.append(start)
+            if sequence.state_slots or sequence.images:
+                _write_states_and_images(step, sequence, len(num_logits) - 1)
 
     def _give_up_place(self, sequence: Sequence) -> None:
         """One other sequence takes it, so that the rest keep theirs, and their block tables need no rewriting."""
@@ -170,7 +171,7 @@ class Scheduler:
             return False
         cached = self._cached_prefix(sequence)
         # Blocks for the whole prompt, although it may take several steps: half a prompt is of no use to anyone.
-        if not self._grow(sequence, cached, len(sequence.tokens)):
+        if not self._grow(sequence, len(sequence.tokens), cached):
             return False
         sequence.row, sequence.admission = self.free_rows.pop(), next(self._admissions)
         sequence.num_published = len(cached)
@@ -194,18 +195,28 @@ class Scheduler:
         # A drafter's entry for a token depends on the token after it, which the last block's hash does not cover.
         return cached[:-1] if self.lookahead else cached
 
-    def _grow(self, sequence: Sequence, cached: list[int], end: int) -> bool:
-        held, block_size = len(sequence.blocks), self.plan.block_size
-        needed = ceil_div(min(end + self.lookahead, self.plan.max_model_len), block_size)
-        count = max(needed - held - len(cached), 0)
-        if not count and not cached:
-            return True
-        if not self.pool.can_take(cached, count):
-            return False
-        self._grown.setdefault(sequence, held)
-        sequence.blocks += self.pool.take(cached, count)
-        sequence.capacity = len(sequence.blocks) * block_size - self.lookahead
+    def _grow(self, sequence: Sequence, end: int, cached: Collection[int] = ()) -> bool:
+        """Give it the blocks for the tokens up to `end`, if there are enough."""
+        plan, held = self.plan, len(sequence.blocks)
+        needed = ceil_div(min(end + self.lookahead, plan.max_model_len), plan.block_size)
+        if needed > held:
+            if (taken := self.pool.take(needed - held - len(cached), cached)) is None:
+                return False
+            self._grown.setdefault(sequence, held)
+            sequence.blocks += taken
+            sequence.capacity = needed * plan.block_size - self.lookahead
         return True
+
+
+def _write_states_and_images(step: Step, sequence: Sequence, place: int) -> None:
+    start, end = step.starts[place], sequence.num_computed
+    if sequence.state_slots:
+        step.state_slots[place] = sequence.state_slots[: step.num_logits[place] or 1]
+    if images := sequence.images:
+        if start < sequence.num_prompt_tokens and (overlapping := images.overlapping(start, end)):
+            step.images[place] = overlapping
+        if (positions := images.positions(start, end)) is not None:
+            step.rope_positions[place] = positions
 
 
 def _can_sample(sequence: Sequence) -> bool:

@@ -18,7 +18,7 @@ from clearance_runtime.devices.device import Device
 from clearance_runtime.graphs.dispatch import BatchShape
 from clearance_runtime.layers.batch import Batch
 from clearance_runtime.runner.block_tables import BlockTables
-from clearance_runtime.step import Step
+from clearance_runtime.step import Step, int_array
 
 
 def shape_of(step: Step) -> BatchShape:
@@ -40,9 +40,9 @@ class InputBuffers:
         offsets = [0, *accumulate(-(-size // 16) * 16 for size in sizes.values())]
         places = {name: slice(start, start + sizes[name]) for name, start in zip(sizes, offsets, strict=False)}
         self.device, self.block_size = device, plan.block_size
-        self._staged = np.zeros(offsets[-1], np.int32)
-        self._host = {name: self._staged[place] for name, place in places.items()}
         self._flat = torch.zeros(offsets[-1], dtype=torch.int32, device=device.where)
+        self._mirror = device.mirror(self._flat)
+        self._host = {name: self._mirror[place] for name, place in places.items()}
         self.buffers = {name: self._flat[place] for name, place in places.items()}
         self.tables = BlockTables(plan, device)
         self._adapters = np.zeros(requests, np.int32)  # by row
@@ -82,20 +82,20 @@ class InputBuffers:
         for row, adapter in step.begun.items():
             self._adapters[row] = adapter
 
-        rows, starts = np.array(step.rows, np.int32), np.array(step.starts, np.int32)
+        rows, starts = int_array(step.rows), int_array(step.starts)
         offsets = host["query_starts"][: requests + 1]
         if tokens == requests:
             offsets[:] = self._counting[: requests + 1]
             places, positions = offsets[:-1], starts
             host["seq_lens"][:requests] = starts + 1
         else:
-            lengths = np.array(step.lengths, np.int32)
+            lengths = int_array(step.lengths)
             lengths.cumsum(out=offsets[1:])
             places = self._counting[:requests].repeat(lengths)
             positions = self._counting[:tokens] + (starts - offsets[:-1])[places]
             host["seq_lens"][:requests] = starts + lengths
             rows = rows[places]
-        host["token_ids"][:tokens] = step.tokens
+        host["token_ids"][:tokens] = int_array(step.tokens)
         host["positions"][:tokens] = positions
         host["token_requests"][:tokens] = places
         host["slots"][:tokens] = self.tables.slots(rows, positions)
@@ -111,7 +111,7 @@ class InputBuffers:
             self._write_state_slots(step)
         if self._has_types:
             self._write_token_types(step, shape.tokens)
-        self.device.write(self._flat, self._staged)
+        self.device.send(self._flat, self._mirror)
 
     def _pad(self, tokens: int, requests: int, shape: BatchShape) -> None:
         host = self._host

@@ -15,6 +15,7 @@ from clearance_runtime.sampling.params import SamplingParams
 from clearance_runtime.sampling.penalties import Penalties
 from clearance_runtime.sampling.transfer import upload
 from clearance_runtime.sequence import Sequence
+from clearance_runtime.step import int_array
 
 
 class Sampler:
@@ -42,8 +43,8 @@ class Sampler:
         """
         logits = logits.float().contiguous()
         own_rows = [sequence.row for sequence in sequences]
-        rows = np.array(own_rows)
-        positions = np.array([len(sequence.tokens) - sequence.num_prompt_tokens for sequence in sequences])
+        rows = int_array(own_rows)
+        positions = int_array([len(sequence.tokens) - sequence.num_prompt_tokens for sequence in sequences])
         firsts: range | list[int] = range(len(sequences) + 1)
         if len(logits) > len(sequences):
             counts = np.array([1 + len(sequence.draft) for sequence in sequences])
@@ -58,7 +59,7 @@ class Sampler:
             report = _report_and_adjust(logits, particular)
         if self._penalties.is_among(own_rows):
             self._penalties.apply(logits, zip(sequences, firsts, strict=False))
-        settings = self._settings[rows]
+        settings = self._settings.take(rows, axis=0)
         is_random = settings[:, 0].any()
         tokens = draw(logits, settings, noise(self._seeds[rows], positions) if is_random else np.zeros(len(rows)))
         return Drawn(tokens, sequences, firsts, report)
