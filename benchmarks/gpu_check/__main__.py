@@ -46,7 +46,8 @@ def main(argv: list[str] | None = None) -> int:
         parser.error("torch sees no NVIDIA GPU; --tiny rehearses without one")
 
     report = Report(options.out, survey.stdout.strip(), list(PARTS))
-    parts = [PARTS[name] for name in PARTS if name in options.parts]
+    stretch = max(options.seconds / SECONDS, 1)
+    parts = [PARTS[name].stretched(stretch) for name in PARTS if name in options.parts]
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(16) as threads:
         arguments = [f"--only={options.only}", *["--tiny"] * options.tiny]
         run = Run(Path(scratch), report, deadline, environment, arguments)

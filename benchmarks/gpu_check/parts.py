@@ -8,7 +8,7 @@ import sys
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from benchmarks.gpu_check.report import Report, Row
@@ -29,6 +29,9 @@ class Part:
     @property
     def name(self) -> str:
         return self.module.rpartition(".")[2]
+
+    def stretched(self, factor: float) -> "Part":
+        return replace(self, seconds=self.seconds * factor, case_seconds=self.case_seconds * factor)
 
     def shares(self, cores: int) -> list[tuple[int, int]]:
         count = min(max(cores // self.cores_a_process, 1), 6) if self.cores_a_process else 1

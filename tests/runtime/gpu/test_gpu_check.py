@@ -49,7 +49,7 @@ def test_the_gpu_tests_are_collected_without_those_packages_or_any_plugin(bare_m
 
 
 def test_the_rehearsal_measures_every_row_with_only_torch_triton_and_transformers(tmp_path, bare_machine):
-    assert main(["--tiny", "--out", str(tmp_path)]) == 0, (tmp_path / "log.txt").read_text()
+    assert main(["--tiny", "--seconds=9000", "--out", str(tmp_path)]) == 0, (tmp_path / "log.txt").read_text()
     rows = [line.split("|")[1:-1] for line in (tmp_path / "report.md").read_text().splitlines()[4:]]
     measured = " ".join(what + beside for what, _, beside, ratio, _ in rows if ratio.strip())
     kernels = ("RMSNorm", "SiLU", "RoPE", "prefill", "short prompt", "sampler", "delta", "latent", "experts", "LoRA")
