@@ -12,9 +12,7 @@ INLINE int64_t size_of(int64_t dtype) { return dtype == FLOAT32 ? 4 : 2; }
 INLINE Bits load_halves(const void *from) { return __builtin_convertvector(*(const Halves *)from, Bits); }
 
 INLINE Floats load_bfloat16(const void *from) {
-#if defined(__AVX512F__)
-    return (Floats)((Bits)_mm512_cvtepu16_epi32(_mm256_loadu_si256(from)) << 16);
-#elif defined(__AVX2__) && LANES == 8
+#if defined(__AVX2__) && LANES == 8
     return (Floats)((Bits)_mm256_cvtepu16_epi32(_mm_loadu_si128(from)) << 16); // GCC would convert it half by half
 #else
     return (Floats)(load_halves(from) << 16);

@@ -126,8 +126,6 @@ INLINE void expand_tile(const Update *u, Tile tile, const int64_t dtype, const i
         const int64_t part = u->blocks[block][0], column = u->blocks[block][1], width = u->blocks[block][2];
         const int64_t rank = rank_of(u, tile.slot, part), block_bytes = u->max_rank * BLOCK * size;
         if (!rank) continue;
-        const float *inputs[HEIGHT];
-        UNROLL for (int row = 0; row < height; row++) inputs[row] = row_at(narrow, row) + part * u->max_rank;
         const int64_t ahead = divide_up(AHEAD, rank * BLOCK * size) * block_bytes;
         const Floats scale = splat(u->scales[tile.slot * u->parts + part]);
         for (int64_t left = 0; left < width; left += SPAN * LANES) {
@@ -139,7 +137,7 @@ INLINE void expand_tile(const Update *u, Tile tile, const int64_t dtype, const i
                 prefetch(weights + ahead, SPAN * LANES * size);
                 UNROLL for (int i = 0; i < SPAN; i++) loaded[i] = load_as(dtype, weights + i * LANES * size);
                 UNROLL for (int row = 0; row < height; row++) {
-                    const Floats input = splat(inputs[row][k]);
+                    const Floats input = splat(row_at(narrow, row)[part * u->max_rank + k]);
                     UNROLL for (int i = 0; i < SPAN; i++) sums[row][i] = multiply_add(input, loaded[i], sums[row][i]);
                 }
             }
